@@ -1,26 +1,14 @@
 """Text in any language to a capped bag of terms, in one compiled pass over a batch."""
 
-import unicodedata
 from collections.abc import Sequence
+from itertools import compress, pairwise
 
 import numpy as np
 
 from dbn import characters
-from dbn.bags import HASH_SEED, MAX_COUNT, Array, Bags, Terms, code_points, hash_end, hash_step, offsets_of, pack
-from dbn.characters import (
-    CODE_POINT_BITS,
-    DECIMAL_POINT,
-    DIGIT,
-    HYPHEN,
-    IGNORED,
-    KIND_SHIFT,
-    LETTER,
-    MARK,
-    SEPARATOR,
-    UNSEEN,
-    UNSPACED,
-)
-from dbn.compiled import inlined, kernel
+from dbn.bags import MAX_COUNT, Array, Bags, Terms, code_points, most_bytes, offsets_of, pack
+from dbn.compiled import inlined, int64, kernel
+from dbn.tokens import room_for, tokenize
 
 # Recorded in the store. Any change to the terms that a text gives needs a new number and a migration.
 VERSION = 1
@@ -28,145 +16,115 @@ MAX_BAG_BYTES = 4096
 MAX_TERM_LENGTH = 48
 
 _MAX_DISTINCT = 1 << 18
-_CODE_POINT = (1 << CODE_POINT_BITS) - 1
-_LONGEST_PACKED_TERM = 4 * MAX_TERM_LENGTH + 8
+_LONGEST_PACKED_TERM = 4 * MAX_TERM_LENGTH + 16
+_CHARACTERS_AT_ONCE = 1 << 18
+_NONE = code_points(""), offsets_of([])
+
+_Analyzed = tuple[Array, Array, Array, Array, Array]
 
 
 def analyze(texts: Sequence[str], max_bytes: int = MAX_BAG_BYTES) -> Bags:
     """One bag a text. A bag that would pass `max_bytes` keeps its most frequent terms, then its earliest."""
-    texts = [text if text.isascii() else unicodedata.normalize("NFKC", text) for text in texts]
-    joined, offsets = code_points("".join(texts)), offsets_of(texts)
-    while True:
-        complete, data, bag_offsets, *terms = _analyze(joined, offsets, characters.TABLE, max_bytes)
-        if complete:
-            return Bags(data.tobytes(), bag_offsets, Terms(*terms))
-        characters.learn(joined)
+    data, offsets, *terms = _run(texts, max_bytes, True)
+    return Bags(data.tobytes(), offsets, Terms(*terms))
+
+
+def terms_of(texts: Sequence[str]) -> Terms:
+    """`analyze(texts).terms`, for texts that will not be stored: a bag is packed only if it may pass the cap."""
+    return Terms(*_run(texts, MAX_BAG_BYTES, False)[2:])
+
+
+def _run(texts: Sequence[str], max_bytes: int, stored: bool) -> _Analyzed:
+    """In portions that stay in the cache, so that memory does not grow with the batch."""
+    cuts = (np.flatnonzero(np.diff(offsets_of(texts)[:-1] // _CHARACTERS_AT_ONCE)) + 1).tolist()
+    portions = [_portion(texts[start:end], max_bytes, stored) for start, end in pairwise([0, *cuts, len(texts)])]
+    data, sizes, distinct, hashes, counts = map(np.concatenate, zip(*portions, strict=True))
+    return data, np.append(0, sizes.cumsum()), np.append(0, distinct.cumsum()), hashes, counts
+
+
+def _portion(texts: Sequence[str], max_bytes: int, stored: bool) -> _Analyzed:
+    # ASCII is kept a byte a character, since widening it would take a tenth of the time.
+    is_ascii = list(map(str.isascii, texts))
+    narrow = list(compress(texts, is_ascii))
+    wide = characters.normalized([text for text in texts if not text.isascii()]) if len(narrow) < len(texts) else _NONE
+    as_bytes = np.frombuffer("".join(narrow).encode(), np.uint8), offsets_of(narrow)
+    return _analyze(np.array(is_ascii, np.bool_), *as_bytes, *wide, characters.TABLE, max_bytes, stored)
 
 
 @kernel
 def _analyze(
-    text: Array, offsets: Array, table: Array, max_bytes: int
-) -> tuple[bool, Array, Array, Array, Array, Array]:
-    documents = len(offsets) - 1
-    room = 2 * np.diff(offsets).max() + 2 if documents else 0
-    folded = np.empty(room, np.uint32)
-    starts, ends, token_hashes = np.empty(room, np.uint32), np.empty(room, np.uint32), np.empty(room, np.uint32)
-    tallies = np.empty(min(room, _MAX_DISTINCT), np.uint16)
-    data = np.empty(min(8 * len(text) + documents, documents * max_bytes) + _LONGEST_PACKED_TERM, np.uint8)
-    most_terms = min(len(text), documents * max_bytes)
+    is_ascii: Array,
+    narrow: Array,
+    narrow_offsets: Array,
+    wide: Array,
+    wide_offsets: Array,
+    table: Array,
+    max_bytes: int,
+    stored: bool,
+) -> _Analyzed:
+    """The packed bags, each one's size and number of terms, and the terms' hashes and counts."""
+    documents, total, longest = len(is_ascii), len(narrow) + len(wide), 0
+    for offsets in (narrow_offsets, wide_offsets):
+        for i in range(len(offsets) - 1):
+            longest = max(longest, offsets[i + 1] - offsets[i])
+    tokens, tallies = room_for(longest), np.empty(min(longest, _MAX_DISTINCT), np.uint16)
+    spelling, starts, ends, token_hashes = tokens.characters, tokens.starts, tokens.ends, tokens.hashes
+    data = np.empty(min(8 * total + documents, documents * max_bytes) + _LONGEST_PACKED_TERM, np.uint8)
+    most_terms = min(total, documents * max_bytes)
     hashes, counts = np.empty(most_terms, np.uint32), np.empty(most_terms, np.uint16)
-    bag_offsets, indptr = np.zeros(documents + 1, np.int64), np.zeros(documents + 1, np.int64)
-    complete = True
+    sizes, terms = np.empty(documents, np.int64), np.empty(documents, np.int64)
+    narrow_done = packed = found = 0
     for row in range(documents):
-        tokens = _tokenize(text[offsets[row] : offsets[row + 1]], table, folded, starts, ends, token_hashes)
-        if tokens < 0:
-            complete = False
-            break
-        distinct = _tally(tokens, starts, ends, token_hashes, tallies)
-        kept, end = pack(folded, starts, ends, tallies[:distinct], max_bytes, data, bag_offsets[row])
+        if is_ascii[row]:
+            length = _copy_text(narrow, narrow_offsets, narrow_done, spelling)
+            narrow_done += 1
+        else:
+            length = _copy_text(wide, wide_offsets, row - narrow_done, spelling)
+        distinct = _tally(tokenize(length, table, tokens), starts, ends, token_hashes, tallies)
+        kept, end = distinct, packed
+        if stored or most_bytes(starts, ends, distinct, is_ascii[row]) > max_bytes:
+            kept, end = pack(spelling, starts, ends, tallies[:distinct], max_bytes, data, packed)
         if kept < distinct:
             _put_frequent_first(distinct, starts, ends, token_hashes, tallies)
-            kept, end = pack(folded, starts, ends, tallies[:distinct], max_bytes, data, bag_offsets[row])
-        first = indptr[row]
+            kept, end = pack(spelling, starts, ends, tallies[:distinct], max_bytes, data, packed)
         for term in range(kept):
-            hashes[first + term], counts[first + term] = token_hashes[term], tallies[term]
-        bag_offsets[row + 1], indptr[row + 1] = end, first + kept
-    found = indptr[-1]
-    return complete, data[: bag_offsets[-1]], bag_offsets, indptr, hashes[:found].copy(), counts[:found].copy()
+            hashes[np.uint64(found + term)], counts[np.uint64(found + term)] = token_hashes[term], tallies[term]
+        sizes[row], terms[row], packed, found = end - packed, kept, end, found + kept
+    return data[:packed].copy(), sizes, terms, hashes[:found].copy(), counts[:found].copy()
 
 
 @inlined
-def _entry(text: Array, table: Array, at: int) -> int:
-    entry: int = table[text[np.uint64(at)]] if at < len(text) else SEPARATOR << KIND_SHIFT
-    return entry
-
-
-@kernel
-def _tokenize(text: Array, table: Array, folded: Array, starts: Array, ends: Array, hashes: Array) -> int:
-    """Fold the text into `folded` and note each token's span there. -1 if the table lacks a character."""
-    at = length = tokens = 0
-    while at < len(text):
-        entry = table[text[np.uint64(at)]]
-        kind = entry >> KIND_SHIFT
-        start, state = length, HASH_SEED
-        if LETTER <= kind <= DIGIT:
-            while True:
-                if LETTER <= kind <= MARK:
-                    folded[np.uint64(length)] = entry & _CODE_POINT
-                    state = hash_step(state, entry & _CODE_POINT)
-                    length += 1
-                    second = entry >> CODE_POINT_BITS & _CODE_POINT
-                    if second:
-                        folded[length] = second
-                        state = hash_step(state, second)
-                        length += 1
-                elif kind <= SEPARATOR or kind == UNSPACED:
-                    break
-                elif kind != IGNORED:
-                    after_digit = 48 <= folded[length - 1] <= 57
-                    if _entry(text, table, at + 1) >> KIND_SHIFT != DIGIT or after_digit != (kind == DECIMAL_POINT):
-                        break
-                    if kind == HYPHEN:  # COVID-19 gives covid, and covid19 as COVID19 does
-                        starts[tokens], ends[tokens], hashes[tokens] = start, length, hash_end(state)
-                        tokens += 1
-                    else:
-                        folded[length] = entry & _CODE_POINT
-                        state = hash_step(state, entry & _CODE_POINT)
-                        length += 1
-                at += 1
-                entry = _entry(text, table, at)
-                kind = entry >> KIND_SHIFT
-            starts[tokens], ends[tokens], hashes[tokens] = start, length, hash_end(state)
-            tokens += 1
-        elif kind == UNSPACED:
-            # Overlapping pairs of characters, each with its marks. A character that stands alone is a token too.
-            latest = start
-            while True:
-                if kind != IGNORED and kind != MARK:
-                    if latest > start or (kind != UNSPACED and length > start):
-                        state = HASH_SEED
-                        for i in range(start, length):
-                            state = hash_step(state, folded[i])
-                        starts[tokens], ends[tokens], hashes[tokens] = start, length, hash_end(state)
-                        tokens += 1
-                    if kind != UNSPACED:
-                        break
-                    start, latest = latest, length
-                if kind != IGNORED:
-                    folded[length] = entry & _CODE_POINT
-                    length += 1
-                at += 1
-                entry = _entry(text, table, at)
-                kind = entry >> KIND_SHIFT
-        elif kind == UNSEEN:
-            return -1
-        else:
-            at += 1
-    return tokens
+def _copy_text(joined: Array, offsets: Array, number: int, into: Array) -> int:
+    start, length = offsets[number], offsets[number + 1] - offsets[number]
+    for i in range(length):
+        into[i] = joined[np.uint64(start + i)]
+    return length
 
 
 @kernel
 def _tally(tokens: int, starts: Array, ends: Array, hashes: Array, tallies: Array) -> int:
     """Move each distinct token to the front, in order of first use, and count it. Returns how many there are."""
     size = 64
-    while size < 4 * min(tokens, _MAX_DISTINCT):
+    while size < min(8 * tokens, 4 * _MAX_DISTINCT):
         size *= 2
-    slots = np.zeros(size, np.uint32)
-    distinct = 0
+    # A slot has a term's hash, and above it its number from 1. Whether a token is new is a toss-up, so no branch asks.
+    slots, counts, distinct = np.zeros(size, np.uint64), np.zeros(min(tokens, _MAX_DISTINCT) + 2, np.uint32), 0
     for token in range(tokens):
-        if ends[token] - starts[token] > MAX_TERM_LENGTH:
+        own, start, end = hashes[token], starts[token], ends[token]
+        slot = np.uint64(own & size - 1)
+        while min(slots[slot], np.uint64(np.uint32(slots[slot]) ^ own)):
+            slot = np.uint64(int64(slot) + 1 & size - 1)
+        term = int64(slots[slot] >> np.uint64(32))
+        new = term == 0
+        if end - start > MAX_TERM_LENGTH or distinct + new > _MAX_DISTINCT:
             continue
-        slot = np.uint64(hashes[token] & size - 1)
-        while slots[slot] and hashes[slots[slot] - np.uint32(1)] != hashes[token]:
-            slot = np.uint64(np.int64(slot) + 1 & size - 1)
-        if slots[slot]:
-            term = slots[slot] - np.uint32(1)
-            tallies[term] += tallies[term] < MAX_COUNT
-        elif distinct < _MAX_DISTINCT:
-            starts[distinct], ends[distinct], hashes[distinct] = starts[token], ends[token], hashes[token]
-            tallies[distinct] = 1
-            distinct += 1
-            slots[slot] = distinct
+        starts[np.uint64(distinct)], ends[np.uint64(distinct)], hashes[np.uint64(distinct)] = start, end, own
+        distinct += new
+        term |= distinct * new
+        slots[slot] = term << 32 | own
+        counts[np.uint64(term)] += 1
+    for term in range(distinct):
+        tallies[term] = min(counts[term + 1], MAX_COUNT)
     return distinct
 
 

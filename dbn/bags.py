@@ -2,23 +2,26 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dbn.compiled import inlined, int64, kernel
+from dbn.compiled import inlined, int64, kernel, trailing_zeros
 
 Array = NDArray[Any]
 
 MAX_COUNT = 0xFFFF
-HASH_SEED = np.uint64(0xCBF29CE484222325)
+HASH_SEED, HASH_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
+LETTERS_AT_ONCE = 11  # as many symbols as fit a word, beside a byte that is not yet full
 
 # Five-bit symbols after the 26 letters.
 _END_ONCE, _END_FEW, _END_MANY, _SAME_BLOCK, _BASIC_PLANE, _ANY_PLANE = range(26, 32)
 _PAYLOAD_BITS = (0, 3, 16, 7, 16, 21)
 _SHORTEST_TERM_BITS = 10
+# The bits that end a term, and how many they are, by its count. The last is for 10 or more, and lacks the count.
+_ENDINGS = np.array([(0, 0), (_END_ONCE, 5), *((_END_FEW << 3 | n, 8) for n in range(8)), (_END_MANY << 16, 21)])
 
 
 class Terms(NamedTuple):
@@ -74,7 +77,7 @@ class Bags:
 
 def offsets_of(items: Sequence[bytes] | Sequence[str]) -> NDArray[np.int64]:
     """Where each item starts once all are joined, and where the last one ends."""
-    return np.cumsum([0, *map(len, items)], dtype=np.int64)
+    return np.fromiter(accumulate(map(len, items), initial=0), np.int64, len(items) + 1)
 
 
 def code_points(text: str) -> NDArray[np.uint32]:
@@ -88,7 +91,7 @@ def hash_words(words: Sequence[str]) -> NDArray[np.uint32]:
 
 @inlined
 def hash_step(state: np.uint64, character: int) -> np.uint64:
-    return (state ^ np.uint64(character)) * np.uint64(0x100000001B3)
+    return (state ^ np.uint64(character)) * HASH_PRIME
 
 
 @inlined
@@ -122,54 +125,69 @@ def _digests(indptr: Array, hashes: Array, counts: Array) -> Array:
     return digests
 
 
+@inlined
+def most_bytes(starts: Array, ends: Array, terms: int, all_ascii: bool) -> int:
+    """No less than `pack` would need."""
+    characters = 0
+    for term in range(terms):
+        characters += int64(ends[term]) - int64(starts[term])
+    return (characters * (12 if all_ascii else 26) + terms * 21) // 8 + 1
+
+
 @kernel
 def pack(
     characters: Array, starts: Array, ends: Array, counts: Array, limit: int, out: Array, at: int
 ) -> tuple[int, int]:
     """Write one bag at `out[at:]`, stopping before the term that would take it past `limit` bytes.
 
-    Returns how many terms were written and where the bag ends. `out` needs room for one term past the limit.
+    Returns how many terms were written and where the bag ends. `out` needs room for one term and 8 bytes past the
+    limit, and `characters` for `LETTERS_AT_ONCE` past any term.
     """
     limit += at
     pending = held = block = 0
     written = 0
     for term in range(len(counts)):
         before = at, pending, held
-        for i in range(starts[term], ends[term] + 1):
-            if i == ends[term]:
-                count = int64(counts[term])
-                if count == 1:
-                    code, width = _END_ONCE, 5
-                elif count < 10:
-                    code, width = _END_FEW << 3 | count - 2, 8
-                else:
-                    code, width = _END_MANY << 16 | count, 21
+        i, end = int64(starts[term]), int64(ends[term])
+        while i < end:
+            character = int64(characters[np.uint64(i)])
+            if 97 <= character <= 122:
+                code, others = 0, 1 << min(end - i, LETTERS_AT_ONCE)
+                for ahead in range(LETTERS_AT_ONCE):
+                    letter = np.uint32(characters[np.uint64(i + ahead)] - np.uint32(97))
+                    code |= int64(letter & 31) << 5 * (LETTERS_AT_ONCE - 1 - ahead)
+                    others |= int64(letter >= 26) << ahead
+                taken = trailing_zeros(others)
+                code, width = code >> 5 * (LETTERS_AT_ONCE - taken), 5 * taken
             else:
-                character = int64(characters[np.uint64(i)])
-                if 97 <= character <= 122:
-                    code, width = character - 97, 5
+                if character >> 7 == block:
+                    code, width = _SAME_BLOCK << 7 | character & 127, 12
+                elif character < 0x10000:
+                    code, width = _BASIC_PLANE << 16 | character, 21
                 else:
-                    if character >> 7 == block:
-                        code, width = _SAME_BLOCK << 7 | character & 127, 12
-                    elif character < 0x10000:
-                        code, width = _BASIC_PLANE << 16 | character, 21
-                    else:
-                        code, width = _ANY_PLANE << 21 | character, 26
-                    block = character >> 7
-            pending = pending << width | code
-            held += width
-            # Four bytes always, of which the whole ones count: no branch to mispredict.
-            top = pending << 40 - held
-            for byte in range(4):
-                out[np.uint64(at + byte)] = top >> 32 - 8 * byte
-            at += held >> 3
-            held &= 7
+                    code, width = _ANY_PLANE << 21 | character, 26
+                block, taken = character >> 7, 1
+            at, pending, held = _write(out, at, pending << width | code, held + width)
+            i += taken
+        count = int64(counts[term])
+        ending = np.uint64(min(count, 10))
+        code, width = _ENDINGS[ending, 0] | count * (count >= 10), _ENDINGS[ending, 1]
+        at, pending, held = _write(out, at, pending << width | code, held + width)
         if at + (held > 0) > limit:
             at, pending, held = before
             break
         written += 1
     out[at] = pending << 8 - held
     return written, at + (held > 0)
+
+
+@inlined
+def _write(out: Array, at: int, pending: int, held: int) -> tuple[int, int, int]:
+    """Write the low `held` bits. It is always eight bytes, of which the whole ones count: no branch to mispredict."""
+    top = pending << 64 - held
+    for byte in range(8):
+        out[np.uint64(at + byte)] = top >> 56 - 8 * byte
+    return at + (held >> 3), pending, held & 7
 
 
 @kernel

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from dbn.bags import Array
+from dbn.compiled import arithmetic
 from dbn.errors import ModelError
+from dbn.layers import NARROWEST, row_sums
 from dbn.lexicon import Lexicon, Weighted
 from dbn.tensors import read, read_strings, to_json
 
@@ -18,8 +19,6 @@ _LEAD = (1 + 1.2 * np.exp(-np.arange(256) / 25)).astype(np.float32)
 _REPEATS = np.sqrt(1 + np.log(np.arange(256).clip(1))).astype(np.float32)  # by a term's count
 _GROUP = 128  # documents scored together, so that their inputs stay in the cache
 
-_arithmetic = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
-
 
 def inputs(weighted: Weighted, emphasis: Array) -> tuple[Array, Array, Array]:
     """Sparse rows of unit length: indptr, positions in the lexicon, and values."""
@@ -27,8 +26,7 @@ def inputs(weighted: Weighted, emphasis: Array) -> tuple[Array, Array, Array]:
 
 
 def padded(width: int) -> int:
-    """Rows that fill whole vector registers are summed twice as fast."""
-    return width + -width % 16
+    return width + -width % NARROWEST
 
 
 class Scorer(NamedTuple):
@@ -66,7 +64,7 @@ class Scorer(NamedTuple):
 
     def _forward(self, documents: tuple[Array, Array, Array]) -> tuple[Array, Array]:
         """The hidden units, and the direct path's part of the scores."""
-        to_hidden, direct = self._split(_sums(*documents, self.rows, self.scales, self.bias))
+        to_hidden, direct = self._split(row_sums(*documents, self.rows, self.scales, self.bias))
         return np.tanh(to_hidden), direct.copy()
 
     def _split(self, rows: Array) -> tuple[Array, Array]:
@@ -130,7 +128,7 @@ class Classifier:
         )
 
 
-@_arithmetic
+@arithmetic
 def _inputs(
     indptr: Array, positions: Array, counts: Array, emphasis: Array, lead: Array, repeats: Array
 ) -> tuple[Array, Array, Array]:
@@ -152,21 +150,7 @@ def _inputs(
     return ends, kept[:found], values[:found]
 
 
-@_arithmetic
-def _sums(indptr: Array, positions: Array, values: Array, rows: Array, scales: Array, bias: Array) -> Array:
-    sums = np.empty((len(indptr) - 1, len(bias)), np.float32)
-    for row in range(len(sums)):
-        total = sums[row]
-        for j in range(len(bias)):
-            total[j] = bias[j]
-        for at in range(indptr[row], indptr[row + 1]):
-            weights, value = rows[positions[at]], values[at] * scales[positions[at]]
-            for j in range(len(bias)):
-                total[j] += value * weights[j]
-    return sums
-
-
-@_arithmetic
+@arithmetic
 def _rank(hidden: Array, direct: Array, top: Array, best: Array, evidence: Array) -> None:
     for row in range(len(best)):
         scores = direct[row]

@@ -18,6 +18,13 @@ def kernel(function: F) -> F:
     return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
+def arithmetic(function: F) -> F:
+    """A kernel on finite floats. Multiplies and adds may fuse, but sums keep their order."""
+    return cast(
+        F, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "nnan", "nsz"})(function)
+    )
+
+
 def inlined(function: F) -> F:
     """For the small helpers of a kernel's inner loop, where a call would cost more than the work."""
     return cast(F, numba.njit(inline="always", error_model="numpy")(function))
@@ -30,15 +37,26 @@ def popcount(typing_context: Any, word: Any) -> Any:
 
 
 @intrinsic
+def trailing_zeros(typing_context: Any, word: Any) -> Any:
+    """The number of a uint64's lowest set bit, or 64."""
+    return numba.int64(numba.uint64), lambda context, builder, signature, args: builder.cttz(args[0], ir.IntType(1)(0))
+
+
+def address(context: Any, builder: Any, array: Any, args: Any, pointee: Any) -> Any:
+    """For an intrinsic: a pointer to item `args[1]` of the contiguous array `args[0]`."""
+    item = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+    return builder.bitcast(item, pointee.as_pointer())
+
+
+@intrinsic
 def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
-    """Start loading an item of a flat array into the cache. An index that is out of range does no harm."""
+    """Start loading an item of a contiguous array into the cache. An index that is out of range does no harm."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        item = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
-        address, word = builder.bitcast(item, ir.IntType(8).as_pointer()), ir.IntType(32)
-        hint = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        item, word = address(context, builder, array, args, ir.IntType(8)), ir.IntType(32)
+        hint = ir.FunctionType(ir.VoidType(), [item.type, word, word, word])
         builder.call(
-            builder.module.declare_intrinsic("llvm.prefetch", [address.type], hint), [address, *map(word, (0, 3, 1))]
+            builder.module.declare_intrinsic("llvm.prefetch", [item.type], hint), [item, *map(word, (0, 3, 1))]
         )
 
     return numba.void(array, numba.int64), emit

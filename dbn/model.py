@@ -48,7 +48,7 @@ class Model:
         return self.network.encode(weighted)
 
     def encode_texts(self, texts: Sequence[str]) -> Codes:
-        return self.encode(self.lexicon.weigh(analyzer.analyze(texts).terms))
+        return self.encode(self.lexicon.weigh(analyzer.terms_of(texts)))
 
     def hidden(self, weighted: Weighted) -> NDArray[np.float32]:
         """The first hidden layer's activations, from 0 to 1: richer features than either code."""

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 
-from dbn.analyzer import analyze
+from dbn.analyzer import terms_of
 from dbn.bags import Bags
 from dbn.classifier import Classifier
 from dbn.model import Model
@@ -42,7 +42,7 @@ def classify(finder: Finder, query: CategoryQuery) -> Prediction:
 def classify_texts(model: Model | None, texts: Sequence[str], why: bool) -> list[Prediction]:
     """It needs no index."""
     name, classifier = classifier_of(model)
-    weighted = classifier.lexicon.weigh(analyze(texts).terms)
+    weighted = classifier.lexicon.weigh(terms_of(texts))
     return [
         Prediction(name, label, confidence or 0.0, classifier.reasons(weighted, row, _REASONS) if why else None)
         for row, (label, confidence) in enumerate(predicted(classifier, weighted))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from dbn.analyzer import analyze
+from dbn.analyzer import analyze, terms_of
 from dbn.bags import Bags
 from indexer import duplicates
 from indexer.layout import decode_info
@@ -28,8 +28,7 @@ class Finder:
     def related(self, queries: Sequence[Query]) -> list[Answer]:
         """Raises `UnknownDocument` or `BadInput` for the first query that cannot be answered."""
         texts = [query.text for query in queries if query.text is not None]
-        bags = analyze(texts) if texts else None
-        probes = self.index.probes(bags) if bags else None
+        probes = self.index.probes(terms_of(texts)) if texts else None
         answers, number = [], -1
         for query in queries:
             number += query.text is not None
@@ -37,7 +36,7 @@ class Finder:
             with self.mirror.lock:
                 answer = Search(self.index, query, text).answer()
             if query.why:
-                self._explain(answer.related + answer.copies, bags.take([number]) if bags and text else None, query)
+                self._explain(answer.related + answer.copies, query)
             answers.append(answer)
         return answers
 
@@ -77,12 +76,12 @@ class Finder:
         document.category, document.confidence = index.categories[row], index.confidences[row]
         return document
 
-    def _explain(self, hits: list[Hit], text: Bags | None, query: Query) -> None:
+    def _explain(self, hits: list[Hit], query: Query) -> None:
         """Words are in Redis alone. While it is down the answer still comes, without them."""
         asked = [str(each).encode() for each in (query.like if query.id is None else [query.id])]
         with contextlib.suppress(Unavailable):
             stored = {record.id: record.bag for record in self.store.get({*asked, *(hit.id.encode() for hit in hits)})}
-            own = text or Bags.from_blobs([stored.get(each, b"") for each in asked])
+            own = Bags.from_blobs([stored.get(each, b"") for each in asked]) if asked else analyze([query.text or ""])
             words = own.spell(np.ones(len(own.terms.hashes), np.bool_))
             weighted = self.index.lexicon.weigh(own.terms)
             strengths = dict(

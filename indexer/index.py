@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbn.bags import Array, Bags, hash_words
+from dbn.bags import Array, Terms, hash_words
 from dbn.classifier import Classifier
 from dbn.lexicon import Lexicon, Weighted
 from dbn.model import Codes, Model
@@ -101,11 +101,11 @@ class Index:
         bits = np.ascontiguousarray(held.words[:, rows].T).view(np.uint8)[:, :size]
         return Codes(held.vectors[:, rows].T, bits, held.has_codes[rows])
 
-    def probes(self, bags: Bags) -> Rows:
+    def probes(self, terms: Terms) -> Rows:
         """Rows for texts that are asked about, not added."""
-        weighted = self.lexicon.weigh(bags.terms)
+        weighted = self.lexicon.weigh(terms)
         found = codes.of_terms(self.model, weighted) if self.model else None
-        return make_rows(weighted, found, np.zeros(len(bags), np.uint32), asked=True)
+        return make_rows(weighted, found, np.zeros(len(terms.indptr) - 1, np.uint32), asked=True)
 
     def prepare(self, records: Sequence[Record]) -> Prepared:
         """The costly part of adding records. It reads nothing that changes, so it needs no lock."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dbn.analyzer import analyze
+from dbn.analyzer import terms_of
 from dbn.bags import Array
 from dbn.model import Codes, Model
 from dbn.topics import Topics
@@ -45,7 +45,7 @@ def distribution(finder: Finder, subject: Subject) -> Distribution:
 def distribution_of_text(model: Model | None, text: str) -> Distribution:
     """It needs no index."""
     model, topics = _topics_of(model)
-    return Distribution(model.name, _shares(topics, codes.of_terms(model, model.lexicon.weigh(analyze([text]).terms))))
+    return Distribution(model.name, _shares(topics, codes.of_terms(model, model.lexicon.weigh(terms_of([text])))))
 
 
 def _topics_of(model: Model | None) -> tuple[Model, Topics]:

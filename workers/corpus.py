@@ -88,7 +88,7 @@ def index_of(source: Model | Lexicon, bags: Bags) -> Index:
 def search(model: Model, queries: Bags, documents: Bags, k: int, ways: Sequence[By]) -> dict[str, Array]:
     """For each way, the rows that `nearkin related` answers each query with."""
     index = index_of(model, documents)
-    probes = index.probes(queries)
+    probes = index.probes(queries.terms)
     found: dict[str, Array] = {}
     for by in ways:
         query, found[by] = Query(text="", k=k, by=by), np.full((len(queries), k), MISSING)

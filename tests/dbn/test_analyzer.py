@@ -1,14 +1,16 @@
 import hashlib
+import random
 import unicodedata
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dbn import analyzer
-from dbn.analyzer import MAX_BAG_BYTES, analyze
+from dbn import analyzer, characters
+from dbn.analyzer import MAX_BAG_BYTES, analyze, terms_of
 from dbn.bags import Bags, hash_words
 from dbn.lexicon import Lexicon
 
@@ -75,6 +77,42 @@ def test_a_stored_bag_reads_back_as_it_was_made(batch, cap):
 @given(texts)
 def test_normal_forms_agree(batch):
     assert analyze(batch).blobs() == analyze([unicodedata.normalize("NFD", text) for text in batch]).blobs()
+
+
+@given(st.lists(st.text("ae 1ｶﾞカ\u3099\u0301\u0323\u1100\u1161\u11a8가\u0b47\u0b3e½…\xa0") | st.just("x" * 30)), texts)
+def test_normalising_stretches_is_the_same_as_normalising_all(pieces, others):
+    batch = [*others, "".join(pieces), *pieces]
+    points, offsets = characters.normalized(batch)
+    joined = "".join(map(chr, points))
+    assert [joined[a:b] for a, b in pairwise(offsets)] == [unicodedata.normalize("NFKC", text) for text in batch]
+
+
+def test_every_character_that_can_join_the_one_before_is_normalised_with_it():
+    composed = [chr(point) for point in range(0x110000) if len(unicodedata.normalize("NFD", chr(point))) > 1]
+    apart = [unicodedata.normalize("NFD", character) for character in composed]
+    assert "".join(map(chr, characters.normalized(apart)[0])) == "".join(
+        unicodedata.normalize("NFKC", a) for a in apart
+    )
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_plain_runs_give_what_the_rules_give(seed):
+    """A soft hyphen after each letter changes no term, but leaves every run to the rules."""
+    chance = random.Random(seed)
+    pieces = [*map(chr, range(128)), *"   aZ19-.,", "abcdefg", "HIJKLMNOP"]
+    text = "".join(chance.choices(pieces + pieces[128:] * seed, k=3000))
+    batch = [text[:length] for length in (63, 64, 65, 2047, 2048, 2049, 4096, len(text))]
+    ruled = ["".join(c + "\xad" * c.isalnum() for c in each) for each in batch]
+    assert analyze(batch, 1 << 20).blobs() == analyze(ruled, 1 << 20).blobs()
+    assert np.array_equal(analyze(batch).terms.hashes, analyze(ruled).terms.hashes)
+
+
+def test_terms_alone_are_capped_as_a_bag_is_in_a_batch_of_any_size():
+    batch = [" ".join(f"{word}{i}" for i in range(size)) for size in range(0, 2000, 25) for word in ("w", "ж𐐨")]
+    assert sum(map(len, batch)) > 2 * analyzer._CHARACTERS_AT_ONCE
+    one_by_one = Bags.from_blobs([analyze([text]).blobs()[0] for text in batch])
+    for found in (terms_of(batch), analyze(batch).terms):
+        assert all(np.array_equal(a, b) for a, b in zip(found, one_by_one.terms, strict=True))
 
 
 @given(st.lists(st.text("abcxyz", min_size=1, max_size=3), max_size=60), st.sampled_from([" ", "\n", "; ", "_"]))

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from dbn.analyzer import analyze
+from dbn.analyzer import terms_of
 from dbn.bags import Array
 from indexer.finder import Finder
 from indexer.layout import decode_info
@@ -104,7 +104,7 @@ class Atlas:
             rows = map(index.find, sought.ids)
             documents = _documents(finder, [row for row in rows if row is not None])
         if sought.text is not None:
-            probes = index.probes(analyze([sought.text]))
+            probes = index.probes(terms_of([sought.text]))
             (text,) = layout.places_of(probes.vectors.T * probes.has_codes[:, None])
         return Found(index.model_name, documents.points(layout), text)
 

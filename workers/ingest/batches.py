@@ -14,7 +14,6 @@ from indexer.store import OUTCOMES, Change, Kind, Span, Store
 from nearkin.events import Event
 from workers import metrics
 
-_CHARACTERS_AT_ONCE = 1 << 20
 _BAD_MODEL_RETRY_SECONDS = 30
 
 
@@ -50,26 +49,16 @@ class Batches:
         metrics.use_model("ingest", self._model.name if self._model else None)
 
     def _encoded(self, events: Sequence[Event]) -> Iterator[tuple[bytes, bytes, bytes]]:
-        """Each event's codes, digest and bag."""
-        for texts in _in_portions([event.indexed_text for event in events]):
-            started = time.perf_counter()
-            bags = analyze(texts)
-            analyzed = time.perf_counter()
-            packed = codes.encode(self._model, bags) if self._model else [b""] * len(bags)
-            finished = time.perf_counter()
-            metrics.STAGE_SECONDS.labels("analyze").observe(analyzed - started)
-            metrics.STAGE_SECONDS.labels("encode").observe(finished - analyzed)
-            metrics.ENCODE_SECONDS.observe((finished - started) / len(texts))
-            yield from zip(packed, bags.digests.view("V8").tolist(), bags.blobs(), strict=True)
-
-
-def _in_portions(texts: list[str]) -> Iterator[list[str]]:
-    start = size = 0
-    for end, text in enumerate(texts, 1):
-        size += len(text)
-        if size >= _CHARACTERS_AT_ONCE or end == len(texts):
-            yield texts[start:end]
-            start, size = end, 0
+        """Each event's codes, digest and bag. Nothing is done until the first is asked for."""
+        started = time.perf_counter()
+        bags = analyze([event.indexed_text for event in events])
+        analyzed = time.perf_counter()
+        packed = codes.encode(self._model, bags) if self._model else [b""] * len(bags)
+        finished = time.perf_counter()
+        metrics.STAGE_SECONDS.labels("analyze").observe(analyzed - started)
+        metrics.STAGE_SECONDS.labels("encode").observe(finished - analyzed)
+        metrics.ENCODE_SECONDS.observe((finished - started) / len(events))
+        yield from zip(packed, bags.digests.view("V8").tolist(), bags.blobs(), strict=True)
 
 
 def _change(event: Event | None, upserts: Iterator[tuple[bytes, bytes, bytes]]) -> Change:
