@@ -106,6 +106,7 @@ services:
         appendonly yes
         appendfsync everysec
         save ""
+        rdbcompression no
         maxmemory ${REDIS_MAXMEMORY:-2gb}
         maxmemory-policy noeviction
         END

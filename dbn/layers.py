@@ -12,7 +12,7 @@ NARROWEST = 16  # `row_sums` needs a multiple of this many columns
 WIDTH_STEP = 64  # a dense layer's inputs and outputs are padded to a multiple of this
 
 _ROWS_AHEAD = 16
-_WIDE_SUM = (16 if REGISTER == 16 else 8) * REGISTER
+_WIDE_SUM = 256 if REGISTER == 16 else 64
 _TILE = (4 if REGISTER == 16 else 2) * REGISTER  # outputs that stay in registers, for four documents at a time
 _TILE_PAIRS = 2 * _TILE
 _LEVELS = 1 << 13  # an activation is an int16: its distance from a half, in this many steps to 1

@@ -7,8 +7,8 @@ from dbn.bags import Array
 from indexer.rows import Rows
 
 _LINKS = 8
-_BUILD_WIDTH = 32
-_SEARCH_WIDTH = 48
+# A wide search makes up for a narrow build, and costs a query far less than a wide build costs ingest.
+_BUILD_WIDTH, _SEARCH_WIDTH = 18, 128
 _REMEMBERED_VECTORS = 20_000
 
 

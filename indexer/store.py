@@ -23,7 +23,7 @@ DELETE_MEMORY_SECONDS = 30 * 24 * 3600
 LOG_LENGTH = 20_000
 
 _WRITE, _RECODE, _ADOPT = script("write"), script("recode"), script("adopt")
-_CHANGE_HEADER = struct.Struct("<BHdHI")
+_CHANGE_HEADER = struct.Struct("<BHd")
 
 log = logging.getLogger(__name__)
 
@@ -131,14 +131,15 @@ class Store:
         Raises `StoreBehind` if a shard refused the batch; the others may have taken it.
         """
         origins = [(number, offset) for number, span in enumerate(spans, 1) for offset in span.offsets]
+        headers: list[list[bytes]] = [[] for _ in range(SHARDS)]
         arguments: list[list[bytes]] = [[] for _ in range(SHARDS)]
         for (kind, document_id, record), origin in zip(changes, origins or [(0, 0)] * len(changes), strict=True):
-            header = _CHANGE_HEADER.pack(kind, *origin, len(document_id), len(record))
-            arguments[shard_of(document_id)] += (header, document_id, record)
+            headers[shard := shard_of(document_id)].append(_CHANGE_HEADER.pack(kind, *origin))
+            arguments[shard] += document_id, record
         batch = self._describe(spans, published or time.time())
         replies = self.redis.pipeline(
-            ("EVAL", _WRITE, len(keys), *keys, batch, b"".join(own))
-            for keys, own in zip(self.shards, arguments, strict=True)
+            ("EVAL", _WRITE, len(keys), *keys, batch, b"".join(described), *own)
+            for keys, described, own in zip(self.shards, headers, arguments, strict=True)
             if own or spans or not changes
         )
         if changes:

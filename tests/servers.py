@@ -197,7 +197,7 @@ class RedisServer(Server):
         self.port = free_port()
         self.binary = binary or os.environ.get("TEST_REDIS_SERVER") or "redis-server"
         self.arguments = ["--port", self.port, "--bind", "127.0.0.1", "--dir", self.folder]
-        self.arguments += ["--save", "", "--appendonly", "yes", "--appendfsync", "no"]
+        self.arguments += ["--save", "", "--appendonly", "yes", "--appendfsync", "no", "--rdbcompression", "no"]
         login = f":{quote(password, safe='')}@" if password else ""
         self.url = f"redis://{login}127.0.0.1:{self.port}"
         if password:

@@ -1,6 +1,7 @@
 #!lua
 -- One shard's part of a batch: its changes, a change-log entry and the Kafka positions, all or nothing.
 -- The first line makes a full Redis refuse the script before it starts, since scripts do not roll back.
+-- ARGV: the batch as JSON; each change's kind, span and offset, packed; then each one's id and record.
 local documents, state, log, absent, expiries = unpack(KEYS)
 local batch = cjson.decode(ARGV[1])
 local HEADER = '<HBI4I4'
@@ -40,12 +41,10 @@ end
 
 -- Returns the outcome, and whether a replica would see a difference.
 local function apply(kind, id, record)
+  local remembered = any_absent and redis.call('HGET', absent, id)
+  if kind == UPSERT and not remembered and redis.call('HSETNX', documents, id, record) == 1 then return kind, true end
   local live = redis.call('HGET', documents, id)
-  local stored = live or (any_absent and redis.call('HGET', absent, id))
-  if kind == UPSERT and not stored then
-    redis.call('HSET', documents, id, record)
-    return kind, true
-  end
+  local stored = live or remembered
   local codes, version, info, changes, bag = split(record)
   local old_codes, old_version, old_info, patches, old_bag = '', '', '', {}, ''
   if stored then old_codes, old_version, old_info, patches, old_bag = split(stored) end
@@ -94,15 +93,14 @@ for i, span in ipairs(batch.spans) do
 end
 
 local outcomes, changed = {0, 0, 0, 0, 0}, {}
-local packed, at = ARGV[2], 1
-while at <= #packed do
-  local kind, span, offset, id_size, record_size, id_at = struct.unpack('<BHdHI4', packed, at)
-  at = id_at + id_size + record_size
+local kind, span, offset, at = nil, nil, nil, 1
+for i = 3, #ARGV, 2 do
+  kind, span, offset, at = struct.unpack('<BHd', ARGV[2], at)
   if span == 0 or offset >= positions[span] then
-    local id, outcome, visible = packed:sub(id_at, id_at + id_size - 1), kind, false
-    if kind ~= REFUSAL then outcome, visible = apply(kind, id, packed:sub(id_at + id_size, at - 1)) end
+    local id, outcome, visible = ARGV[i], kind, false
+    if kind ~= REFUSAL then outcome, visible = apply(kind, id, ARGV[i + 1]) end
     outcomes[outcome + 1] = outcomes[outcome + 1] + 1
-    if visible then changed[#changed + 1] = struct.pack('<H', id_size) .. id end
+    if visible then changed[#changed + 1] = struct.pack('<Hc0', #id, id) end
   end
 end
 

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
-from typing import Any
 
 from kafka import ConsumerRebalanceListener, KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
 
@@ -16,11 +15,10 @@ from nearkin.errors import BadInput, Unavailable
 from nearkin.mapping import Mapping
 from nearkin.settings import Settings
 from workers import metrics
-from workers.ingest import positions
+from workers.ingest import fetched, positions
 from workers.ingest.batches import Batches
 from workers.ingest.dead_letters import DeadLetter, DeadLetterWriter
 
-BATCH_EVENTS = 1000
 # Shorter polls may never finish joining the group. A poll returns as soon as it has events.
 _POLL_MS = 1000
 _CHECK_SECONDS = 2.0
@@ -82,7 +80,7 @@ class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             auto_offset_reset="none",
             isolation_level="read_committed",
             allow_auto_create_topics=False,
-            max_poll_records=BATCH_EVENTS,
+            max_poll_records=fetched.PORTION_EVENTS,
             fetch_max_bytes=8 << 20,
             session_timeout_ms=int(settings.kafka_session_seconds * 1000),
             heartbeat_interval_ms=int(settings.kafka_session_seconds * 100),
@@ -90,6 +88,7 @@ class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             metrics_enabled=False,
         )
         cleanup.callback(self._consumer.close, autocommit=False, timeout_ms=3000)
+        fetched.keep_batches_whole(self._consumer)
         self._next: dict[TopicPartition, int] = {}
         self._listener_failure: Exception | None = None
 
@@ -100,7 +99,7 @@ class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         while not self._ingest.stopping.is_set():
             self._ingest.last_turn = time.monotonic()
             try:
-                fetched = self._consumer.poll(_POLL_MS)
+                polled = self._consumer.poll(_POLL_MS)
             except errors.LogTruncationError as error:
                 self._require_same_topic()
                 positions.restart_truncated(self._store, error.divergent_offsets)
@@ -108,9 +107,10 @@ class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             if self._listener_failure:
                 raise self._listener_failure
             try:
-                if fetched:
+                if polled:
                     self._require_same_topic()
-                    self._store_batch(fetched)
+                    for portion in fetched.portions(polled, dict(self._next)):
+                        self._store_batch(portion)
                 if self._next and time.monotonic() >= check_at:
                     self._check()
                     check_at = time.monotonic() + _CHECK_SECONDS
@@ -141,27 +141,27 @@ class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             self._next[partition] = stored.get(partition.partition, 0)
             self._consumer.seek(partition, self._next[partition])
 
-    def _store_batch(self, fetched: dict[TopicPartition, list[Any]]) -> None:
+    def _store_batch(self, portion: fetched.Portion) -> None:
         started, mapping = time.perf_counter(), self._ingest.mapping
         batch: list[events.Event | None] = []
         refused, spans = [], []
-        for partition, records in fetched.items():
+        for partition, messages in portion.items():
             if (start := self._next.get(partition)) is None:
                 continue
-            spans.append(self._span(partition, start, records[-1].offset + 1, [record.offset for record in records]))
-            for record in records:
-                native = broker.NATIVE_HEADER in record.headers
+            offsets = [message[0] for message in messages]
+            spans.append(self._span(partition, start, offsets[-1] + 1, offsets))
+            for offset, timestamp, key, value, native in messages:
                 try:
-                    batch.append(decode(mapping, record.value, record.key, native))
+                    batch.append(decode(mapping, value, key, native))
                 except BadInput as error:
-                    origin = f"{self._topic}:{self._topic_id}:{partition.partition}:{record.offset}"
-                    refused.append(DeadLetter(origin, str(error), record.key, record.value, native, record.timestamp))
+                    origin = f"{self._topic}:{self._topic_id}:{partition.partition}:{offset}"
+                    refused.append(DeadLetter(origin, str(error), key, value, native, timestamp))
                     batch.append(None)
         metrics.STAGE_SECONDS.labels("decode").observe(time.perf_counter() - started)
         if refused:
             self._dead_letters.write(refused)
             log.warning("refused %d events, the first at %s: %s", len(refused), refused[0].origin, refused[0].reason)
-        self._apply(batch, spans, min(records[0].timestamp for records in fetched.values()) / 1000)
+        self._apply(batch, spans, min(messages[0][1] for messages in portion.values()) / 1000)
 
     def _check(self) -> None:
         """An empty batch finds a Redis that was rewound, and steps over transaction markers, while no event comes."""
