@@ -8,18 +8,22 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dbn.compiled import inlined, int64, kernel, trailing_zeros
+from dbn.compiled import inlined, int64, kernel, leading_zeros, trailing_zeros
 
 Array = NDArray[Any]
 
 MAX_COUNT = 0xFFFF
 HASH_SEED, HASH_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 LETTERS_AT_ONCE = 11  # as many symbols as fit a word, beside a byte that is not yet full
+# What takes back a number of hash steps on zeros. Hashing a fixed length and undoing the excess needs no branch.
+UNDO_STEPS = np.array([pow(int(HASH_PRIME), -steps, 1 << 64) for steps in range(17)], np.uint64)
 
 # Five-bit symbols after the 26 letters.
 _END_ONCE, _END_FEW, _END_MANY, _SAME_BLOCK, _BASIC_PLANE, _ANY_PLANE = range(26, 32)
-_PAYLOAD_BITS = (0, 3, 16, 7, 16, 21)
+_PAYLOAD_BITS = np.array([0, 3, 16, 7, 16, 21], np.uint8)
 _SHORTEST_TERM_BITS = 10
+_FIRST_FEW = 255 * np.tri(LETTERS_AT_ONCE + 1, LETTERS_AT_ONCE, -1, np.uint8)
+_FIRST_BITS = np.uint64(sum(1 << 63 - 5 * symbol for symbol in range(LETTERS_AT_ONCE)))  # of each symbol in a word
 # The bits that end a term, and how many they are, by its count. The last is for 10 or more, and lacks the count.
 _ENDINGS = np.array([(0, 0), (_END_ONCE, 5), *((_END_FEW << 3 | n, 8) for n in range(8)), (_END_MANY << 16, 21)])
 
@@ -36,7 +40,7 @@ class Bags:
     """A batch of packed bags: bag `i` is `data[offsets[i]:offsets[i + 1]]`."""
 
     def __init__(self, data: bytes, offsets: NDArray[np.int64], terms: Terms | None = None) -> None:
-        self._data, self._offsets = data, offsets
+        self._data, self._offsets = data + bytes(8), offsets  # `_peek` reads past the end
         if terms is not None:
             self.terms = terms
 
@@ -190,6 +194,15 @@ def _write(out: Array, at: int, pending: int, held: int) -> tuple[int, int, int]
     return at + (held >> 3), pending, held & 7
 
 
+@inlined
+def _peek(data: Array, bit: int) -> np.uint64:
+    """The 57 or more bits from there on, at the top of a word."""
+    word = 0
+    for byte in range(8):
+        word = word << 8 | int64(data[np.uint64((bit >> 3) + byte)])
+    return np.uint64(word << (bit & 7))
+
+
 @kernel
 def _unpack(data: Array, offsets: Array, wanted: Array) -> tuple[Array, Array, Array, Array]:
     """Hashes and counts of all terms, and the NUL-terminated spelling of the wanted ones."""
@@ -199,41 +212,45 @@ def _unpack(data: Array, offsets: Array, wanted: Array) -> tuple[Array, Array, A
     spelling = np.empty(most if len(wanted) else 0, np.uint32)
     found = spelt = 0
     for row in range(len(offsets) - 1):
-        at, end = offsets[row], offsets[row + 1]
-        pending = held = block = 0
-        state, term_start = HASH_SEED, spelt
-        while True:
-            if held < 26:
-                for _ in range(min(4, end - at)):
-                    pending = pending << 8 | int64(data[np.uint64(at)])
-                    at += 1
-                    held += 8
-                if held < 5:
-                    break
-            held -= 5
-            symbol = pending >> held & 31
-            character = symbol + 97
-            if symbol >= _END_ONCE:
-                width = _PAYLOAD_BITS[symbol - _END_ONCE]
-                held -= width
-                if held < 0:
-                    break
-                payload = pending >> held & (1 << width) - 1
-                if symbol <= _END_MANY:
-                    hashes[found] = hash_end(state)
-                    counts[found] = payload + (symbol == _END_ONCE) + 2 * (symbol == _END_FEW)
-                    if found < len(wanted) and wanted[found]:
-                        spelling[spelt] = 0
-                        term_start = spelt = spelt + 1
-                    found += 1
-                    state = HASH_SEED
+        at, end = 8 * offsets[row], 8 * offsets[row + 1]
+        state, term_start, block = HASH_SEED, spelt, 0
+        while at + 5 <= end:
+            word, is_wanted = _peek(data, at), found < len(wanted) and wanted[found]
+            one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
+            past_z = word & word << one & (word << two | word << three) & _FIRST_BITS
+            letters = min(leading_zeros(past_z) // 5, LETTERS_AT_ONCE)
+            if at + 5 * letters + 5 > end:
+                break
+            if letters:
+                for i in range(LETTERS_AT_ONCE):
+                    state = hash_step(state, (int64(word) >> 59 - 5 * i & 31) + 97 & _FIRST_FEW[np.uint64(letters), i])
+                state *= UNDO_STEPS[np.uint64(LETTERS_AT_ONCE - letters)]
+                for i in range(letters if is_wanted else 0):
+                    spelling[spelt] = (int64(word) >> 59 - 5 * i & 31) + 97
+                    spelt += 1
+                at += 5 * letters
+                if not past_z:
                     continue
+                word = _peek(data, at)
+            symbol = int64(word) >> 59 & 31
+            width = int64(_PAYLOAD_BITS[np.uint64(symbol - _END_ONCE)])
+            at += 5 + width
+            if at > end:
+                break
+            payload = int64(word) >> 59 - width & (1 << width) - 1
+            if symbol <= _END_MANY:
+                hashes[np.uint64(found)], state = hash_end(state), HASH_SEED
+                counts[np.uint64(found)] = payload + (symbol == _END_ONCE) + 2 * (symbol == _END_FEW)
+                found += 1
+                if is_wanted:
+                    spelling[spelt] = 0
+                    term_start = spelt = spelt + 1
+            else:
                 character = block << 7 | payload if symbol == _SAME_BLOCK else payload
-                block = character >> 7
-            state = hash_step(state, character)
-            if found < len(wanted) and wanted[found]:
-                spelling[spelt] = character
-                spelt += 1
+                state, block = hash_step(state, character), character >> 7
+                if is_wanted:
+                    spelling[spelt] = character
+                    spelt += 1
         spelt = term_start  # the padding of the last byte can look like a letter
         indptr[row + 1] = found
     return indptr, hashes[:found].copy(), counts[:found].copy(), spelling[:spelt]

@@ -42,6 +42,11 @@ def trailing_zeros(typing_context: Any, word: Any) -> Any:
     return numba.int64(numba.uint64), lambda context, builder, signature, args: builder.cttz(args[0], ir.IntType(1)(0))
 
 
+@intrinsic
+def leading_zeros(typing_context: Any, word: Any) -> Any:
+    return numba.int64(numba.uint64), lambda context, builder, signature, args: builder.ctlz(args[0], ir.IntType(1)(0))
+
+
 def address(context: Any, builder: Any, array: Any, args: Any, pointee: Any) -> Any:
     """For an intrinsic: a pointer to item `args[1]` of the contiguous array `args[0]`."""
     item = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])

@@ -64,13 +64,13 @@ def as_word(typing_context: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def nonzero_bits(typing_context: Any, lanes: Any) -> Any:
-    """A uint64 with a bit for each of 64 lanes, the first of them lowest."""
+def at_least(typing_context: Any, lanes: Any, floor: Any) -> Any:
+    """A uint64 with a bit for each of 64 unsigned lanes, the first of them lowest."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(builder.icmp_unsigned("!=", args[0], args[0].type(None)), ir.IntType(64))
+        return builder.bitcast(builder.icmp_unsigned(">=", args[0], _repeat(builder, args[1], 64)), ir.IntType(64))
 
-    return numba.uint64(lanes), emit
+    return numba.uint64(lanes, lanes.item), emit
 
 
 @intrinsic

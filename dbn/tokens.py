@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbn.bags import HASH_PRIME, HASH_SEED, LETTERS_AT_ONCE, Array, hash_end, hash_step
+from dbn.bags import HASH_SEED, LETTERS_AT_ONCE, UNDO_STEPS, Array, hash_end, hash_step
 from dbn.characters import (
     CODE_POINT_BITS,
     DECIMAL_POINT,
@@ -22,7 +22,7 @@ from dbn.characters import (
     UNSPACED,
 )
 from dbn.compiled import int64, kernel, popcount, trailing_zeros
-from dbn.lanes import as_word, load, nonzero_bits
+from dbn.lanes import as_word, at_least, load
 
 _CODE_POINT = (1 << CODE_POINT_BITS) - 1
 _BLOCK, _WINDOW = 64, 2048
@@ -30,9 +30,8 @@ _USUAL_EDGES = 24  # in a block
 _LONGEST_PLAIN = 16
 _NEEDS_RULES = 0x80
 _ANY_NEEDS_RULES = np.uint64(0x8080808080808080)
-# By a run's length: which bytes of its two words are its own, and what undoes hashing the zeros after it.
+# By a run's length: which bytes of its two words are its own.
 _OWN_BYTES = (255 * np.tri(_LONGEST_PLAIN + 1, _LONGEST_PLAIN, -1, np.uint8)).view(np.uint64)
-_UNDO = np.array([pow(int(HASH_PRIME), n - _LONGEST_PLAIN, 1 << 64) for n in range(_LONGEST_PLAIN + 1)], np.uint64)
 
 
 class Tokens(NamedTuple):
@@ -44,7 +43,7 @@ class Tokens(NamedTuple):
     hashes: Array
     marks: Array  # a byte a character: 0 between runs, else the letter or digit, or `_NEEDS_RULES`
     edges: Array  # where one window's runs start and end
-    words: Array  # its plain runs' two words and `_UNDO`, which is 0 for other tokens
+    words: Array  # its plain runs' two words and their entry of `UNDO_STEPS`
 
 
 @kernel
@@ -65,7 +64,7 @@ def tokenize(length: int, table: Array, tokens: Tokens) -> int:
     spelt, inside = length + 1, np.uint64(0)
     for window in range(0, length + 1, _WINDOW):
         for block in range(window, min(window + _WINDOW, length + 1), _BLOCK):
-            in_runs = nonzero_bits(load(marks, block, _BLOCK))
+            in_runs = at_least(load(marks, block, _BLOCK), 1)
             changes, inside = in_runs ^ (in_runs << np.uint64(1) | inside), in_runs >> np.uint64(63)
             to, found = found, found + popcount(changes)
             while to < found:  # more than are needed, but no branch to mispredict
@@ -81,7 +80,11 @@ def tokenize(length: int, table: Array, tokens: Tokens) -> int:
             if end - start <= _LONGEST_PLAIN and not (low | high) & _ANY_NEEDS_RULES:
                 own, waiting = np.uint64(count), np.uint64(count - hashed)
                 starts[own], ends[own] = start, end
-                words[0, waiting], words[1, waiting], words[2, waiting] = low, high, _UNDO[size]
+                words[0, waiting], words[1, waiting], words[2, waiting] = (
+                    low,
+                    high,
+                    UNDO_STEPS[np.uint64(_LONGEST_PLAIN) - size],
+                )
                 count += 1
             else:
                 _hash_plain(words, hashes, hashed, count)

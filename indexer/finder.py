@@ -8,7 +8,8 @@ import numpy as np
 from dbn.analyzer import analyze, terms_of
 from dbn.bags import Bags
 from indexer import duplicates
-from indexer.layout import decode_info
+from indexer.index import Index
+from indexer.layout import Record, decode_info
 from indexer.mirror import Mirror
 from indexer.scans import nearest_bits, nearest_vectors
 from indexer.search import Search
@@ -17,6 +18,7 @@ from nearkin.errors import Unavailable
 from nearkin.queries import Answer, Document, Hit, Query
 
 _SHARED_WORDS = 8
+_DOCUMENTS_PER_STEP = 200
 
 
 class Finder:
@@ -42,18 +44,18 @@ class Finder:
 
     def document(self, document_id: str) -> Document:
         with self.mirror.lock:
-            return self._document(self.index.row(document_id))
+            return self._documents([self.index.row(document_id)])[0]
 
     def documents(self) -> Iterator[Document]:
         """Every live document with its codes, in no order."""
         with self.mirror.lock:
-            ids = list(self.index.row_of)  # not rows, since an edit moves its document to a new one
-        for document_id in ids:
+            rows = np.flatnonzero(self.index.alive)
+        for start in range(0, len(rows), _DOCUMENTS_PER_STEP):
             with self.mirror.lock:
-                row = self.index.row_of.get(document_id)
-                document = None if row is None else self._document(row)
-            if document:
-                yield document
+                ids = self.index.ids  # an edit meanwhile has moved its document to a new row
+                latest = ids.latest([ids[row] for row in rows[start : start + _DOCUMENTS_PER_STEP].tolist()])
+                documents = self._documents(latest[self.index.alive[latest]].tolist())
+            yield from documents
 
     def duplicates(self) -> list[list[str]]:
         return duplicates.groups(self.index, self.mirror.lock)
@@ -61,20 +63,25 @@ class Finder:
     def warm_up(self) -> None:
         """Load the compiled code now, even what only a larger collection needs, so that no query waits for it."""
         self.related([Query(text="warm")])
+        sample, records = (
+            Index(self.index.model or self.index.lexicon),
+            [Record(b"%d" % n, *[b""] * 5) for n in range(40)],
+        )
+        sample.add(records, sample.prepare(records))
         rows, none = self.index.rows, self.index.alive[:0]
-        self.index.postings.best(rows, 0, rows.ties, self.index.alive, 1)
+        self.index.postings.best(rows, 0, rows.ties, self.index.alive, False, 1)
         nearest_bits(rows.words, rows.has_codes, rows.ties, none, rows.words[:, 0].copy(), 1)
         nearest_vectors(rows.vectors, rows.has_codes, rows.ties, none, 0, rows.vectors[:, 0].copy(), 1)
 
-    def _document(self, row: int) -> Document:
-        index, vector, bits = self.index, None, None
-        if index.model and index.rows.has_codes[row]:
-            vector = index.rows.vectors[:, row].tolist()
-            bits = index.rows.words[:, row].tobytes()[: index.model.bits // 8].hex()
-        info = decode_info(index.infos[row])
-        document = Document(index.ids[row].decode(), info.title, info.meta, info.label, index.model_name, vector, bits)
-        document.category, document.confidence = index.categories[row], index.confidences[row]
-        return document
+    def _documents(self, rows: list[int]) -> list[Document]:
+        index, documents = self.index, []
+        codes = index.codes(rows)
+        for row, vector, bits, known in zip(rows, codes.vectors.tolist(), codes.bits, codes.known, strict=True):
+            info, own = decode_info(index.infos[row]), (vector, bits.tobytes().hex()) if known else (None, None)
+            document = Document(index.ids[row].decode(), info.title, info.meta, info.label, index.model_name, *own)
+            document.category, document.confidence = index.categories[row], index.confidences[row]
+            documents.append(document)
+        return documents
 
     def _explain(self, hits: list[Hit], query: Query) -> None:
         """Words are in Redis alone. While it is down the answer still comes, without them."""

@@ -1,8 +1,6 @@
 """One model's view of a collection, in memory."""
 
-from array import array
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +12,7 @@ from dbn.model import Codes, Model
 from indexer import codes
 from indexer.filters import Derived, Filters
 from indexer.graph import Graph
+from indexer.ids import Ids, Packed
 from indexer.layout import Record, decode_info
 from indexer.postings import MAX_ROWS, Postings
 from indexer.rows import Rows, appended, make_rows, reserved, with_room
@@ -39,20 +38,6 @@ def predicted(classifier: Classifier, weighted: Weighted) -> list[Guess]:
     return [(classifier.labels[number], confidence) if number >= 0 else (None, None) for number, confidence in pairs]
 
 
-class _Packed:
-    """A list of byte strings without the 50 bytes that Python spends on each."""
-
-    def __init__(self) -> None:
-        self._data, self._ends = bytearray(), array("q", [0])
-
-    def __getitem__(self, row: int) -> bytes:
-        return bytes(self._data[self._ends[row] : self._ends[row + 1]])
-
-    def extend(self, items: list[bytes]) -> None:
-        self._ends.extend(accumulate(map(len, items), initial=self._ends.pop()))
-        self._data += b"".join(items)
-
-
 class Index:
     """Rows are appended and never changed: an update kills a row and adds another. Not thread-safe.
 
@@ -63,9 +48,7 @@ class Index:
         self.model = source if isinstance(source, Model) else None
         self.lexicon = source.lexicon if isinstance(source, Model) else source
         self._classifier = self.model.classifier if self.model else None
-        self.ids: list[bytes] = []
-        self.infos = _Packed()
-        self.row_of: dict[bytes, int] = {}
+        self.ids, self.infos, self._live = Ids(expected), Packed(), 0
         self.rows = reserved(self.prepare([]).rows, expected + 1)
         self._alive = np.zeros(len(self.rows.ties), np.bool_)
         self.categories, self.confidences = Derived[str]("category"), Derived[float]("confidence")
@@ -74,7 +57,7 @@ class Index:
         self.graph: Graph | None = None
 
     def __len__(self) -> int:
-        return len(self.row_of)
+        return self._live
 
     @property
     def model_name(self) -> str | None:
@@ -89,7 +72,8 @@ class Index:
         return len(self.ids) - len(self)
 
     def find(self, document_id: str | int) -> int | None:
-        return self.row_of.get(str(document_id).encode(errors="surrogatepass"))
+        row = int(self.ids.latest([str(document_id).encode(errors="surrogatepass")])[0])
+        return row if row >= 0 and self._alive[row] else None
 
     def row(self, document_id: str | int) -> int:
         if (row := self.find(document_id)) is None:
@@ -116,16 +100,14 @@ class Index:
 
     def add(self, records: Sequence[Record], prepared: Prepared) -> None:
         """Add or replace records, whose ids must be distinct."""
-        ids = [record.id for record in records]
-        self.remove(self.row_of.keys() & ids)
         start, end = len(self.ids), len(self.ids) + len(records)
         if end > MAX_ROWS:
             raise NearkinError(f"a replica holds at most {MAX_ROWS:,} documents")
         self.rows, self._alive = appended(self.rows, start, prepared.rows), with_room(self._alive, end)
         self._alive[start:end] = True
-        self.ids += ids
+        self._live += len(records)
+        self._kill(self.ids.append([record.id for record in records]))
         self.infos.extend([record.info for record in records])
-        self.row_of.update(zip(ids, range(start, end), strict=True))
         self.postings.add(self.rows, start, end)
         guesses = list(prepared.guesses)
         for row, record in enumerate(records, start):
@@ -141,9 +123,12 @@ class Index:
         self.confidences.extend(confidence for _, confidence in guesses)
 
     def remove(self, ids: Iterable[bytes]) -> None:
-        for document_id in ids:
-            if (row := self.row_of.pop(document_id, None)) is not None:
-                self._alive[row] = False
+        self._kill(self.ids.latest(list(ids)))
+
+    def _kill(self, rows: Array) -> None:
+        for row in rows[rows >= 0].tolist():
+            if self._alive[row]:
+                self._alive[row], self._live = False, self._live - 1
                 if self.graph:
                     self.graph.remove(self.rows, row)
 

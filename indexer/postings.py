@@ -9,7 +9,8 @@ import math
 import numpy as np
 
 from dbn.bags import Array
-from dbn.compiled import inlined, int64, kernel, prefetch
+from dbn.compiled import inlined, int64, kernel, prefetch, trailing_zeros
+from dbn.lanes import at_least, load, store
 from indexer.heap import new_heap, replace_worst, rows_in
 from indexer.rows import Rows, with_room
 
@@ -37,9 +38,9 @@ class Postings:
         at = start * POSTED_TERMS
         while (at := _post(rows, at, end, self.lists, self.arena, self._free)) < end * POSTED_TERMS:
             self.arena = with_room(self.arena, len(self.arena) + 1)
-        self._sums = with_room(self._sums, end)
+        self._sums = with_room(self._sums, end + 64)
 
-    def best(self, probes: Rows, probe: int, ties: Array, allowed: Array, size: int) -> Array:
+    def best(self, probes: Rows, probe: int, ties: Array, allowed: Array, filtered: bool, size: int) -> Array:
         """The `size` or more allowed rows whose terms seem to overlap most with the probe's.
 
         Lists are longer in a larger collection, so more is read of them there, up to a bound.
@@ -49,7 +50,7 @@ class Postings:
         size = max(size, _FEWEST_CANDIDATES, math.isqrt(rows) // 4)
         budget = max(size * _ENTRIES_PER_CANDIDATE, rows // 10)
         terms = probes.hashes[own], probes.weights[own]
-        return _best(*terms, ties, allowed, size, budget, self.lists, self.arena, self._sums)
+        return _best(*terms, ties, allowed, filtered, size, budget, self.lists, self.arena, self._sums)
 
 
 @kernel
@@ -103,6 +104,7 @@ def _best(
     weights: Array,
     ties: Array,
     allowed: Array,
+    filtered: bool,
     size: int,
     budget: int,
     lists: Array,
@@ -111,26 +113,28 @@ def _best(
 ) -> Array:
     for term in hashes:
         prefetch(arena, int64(lists[term & _LISTS - 1, 0]))
-    touched, count = np.empty(budget + 1, np.uint32), 0
     for slot in range(len(hashes)):
         entries, weight = entries_of(hashes[slot], lists, arena), int64(weights[slot]) + 1 >> 1
         if slot and len(entries) > budget:  # a common term: the budget goes further on rarer ones
             continue
+        if not filtered:  # the few dead rows are dropped below, which spares a cache miss for every entry
+            entries = entries[max(0, len(entries) - budget) :]
+            for entry in entries:
+                sums[np.uint32(row_of(entry))] += weight * (entry & _WEIGHT_STEPS)
+            budget -= len(entries)
+            continue
         for entry in entries[::-1]:
-            row = np.uint32(row_of(entry))
-            if allowed[row]:
-                touched[np.uint64(count)] = row
-                count += sums[row] == 0
-                sums[row] += weight * (entry & _WEIGHT_STEPS)
+            if budget and allowed[np.uint32(row_of(entry))]:
+                sums[np.uint32(row_of(entry))] += weight * (entry & _WEIGHT_STEPS)
                 budget -= 1
-                if not budget:
-                    break
-    heap = new_heap(size)
-    for i in range(count):
-        row = touched[i]
-        if int64(sums[row]) >= heap[0, 0] >> 32:
+    heap, zeros = new_heap(size), np.zeros(64, np.uint16)
+    for start in range(0, len(allowed), 64):
+        contenders = at_least(load(sums, start, 64), max(1, heap[0, 0] >> 32))
+        while contenders:
+            row = start + trailing_zeros(contenders)
+            contenders &= contenders - np.uint64(1)
             key = int64(sums[row]) << 32 | int64(ties[row])
-            if key > heap[0, 0]:
+            if key > heap[0, 0] and allowed[row]:
                 replace_worst(heap, key, row)
-        sums[row] = 0
+        store(sums, start, load(zeros, 0, 64))
     return rows_in(heap)

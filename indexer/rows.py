@@ -61,10 +61,10 @@ def appended(rows: Rows, used: int, new: Rows) -> Rows:
 
 
 def with_room(array: Array, size: int) -> Array:
-    """The array, or a copy whose last axis is longer by enough that copying stays rare."""
+    """The array, or a copy whose last axis is twice as long, so that copying stays rare."""
     if size <= array.shape[-1]:
         return array
-    grown = np.zeros((*array.shape[:-1], size + size // 2), array.dtype)
+    grown = np.zeros((*array.shape[:-1], 2 * size), array.dtype)
     grown[..., : array.shape[-1]] = array
     return grown
 

@@ -100,7 +100,9 @@ class Search:
         rows = index.rows
         for probes, probe in self._liked:
             if self._by <= RANKED:
-                found.append(index.postings.best(probes, probe, rows.ties, self._allowed, width))
+                found.append(
+                    index.postings.best(probes, probe, rows.ties, self._allowed, bool(self._query.where), width)
+                )
             if not probes.has_codes[probe]:
                 continue
             if self._by != BITS:

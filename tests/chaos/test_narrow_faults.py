@@ -31,7 +31,7 @@ def test_a_rewind_to_between_what_a_mirror_has_followed_and_what_it_has_read(sto
         put(store, [{"id": "d0", "text": "replayed"}])
     with pytest.raises(changelog.LostTrack):
         mirror.follow()
-    assert b"d0" not in mirror.index.row_of
+    assert mirror.index.find("d0") is None
 
 
 def test_a_model_that_returns_before_its_successor_was_backfilled_gets_its_codes_back(store, collection):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from dbn.analyzer import analyze
+from dbn.bags import Bags
 from dbn.model import Model
 from indexer import codes
 from indexer.layout import Info, encode_info, pack_patches, pack_record
@@ -41,6 +42,11 @@ class Batches:
                 metrics.DOCUMENTS.labels(outcome).inc(count)
         return outcomes
 
+    def warm_up(self) -> None:
+        """Load the model and the compiled code now, so that no event waits for them."""
+        self._follow_live_model()
+        self._encode(analyze(["warm"]))
+
     def _follow_live_model(self) -> None:
         name = self._registry.live_name()
         failed_long_ago = name and not self._model and time.monotonic() > self._loaded_at + _BAD_MODEL_RETRY_SECONDS
@@ -53,12 +59,16 @@ class Batches:
         started = time.perf_counter()
         bags = analyze([event.indexed_text for event in events])
         analyzed = time.perf_counter()
-        packed = codes.encode(self._model, bags) if self._model else [b""] * len(bags)
+        encoded = self._encode(bags)
         finished = time.perf_counter()
         metrics.STAGE_SECONDS.labels("analyze").observe(analyzed - started)
         metrics.STAGE_SECONDS.labels("encode").observe(finished - analyzed)
         metrics.ENCODE_SECONDS.observe((finished - started) / len(events))
-        yield from zip(packed, bags.digests.view("V8").tolist(), bags.blobs(), strict=True)
+        yield from encoded
+
+    def _encode(self, bags: Bags) -> Iterator[tuple[bytes, bytes, bytes]]:
+        packed = codes.encode(self._model, bags) if self._model else [b""] * len(bags)
+        return zip(packed, bags.digests.view("V8").tolist(), bags.blobs(), strict=True)
 
 
 def _change(event: Event | None, upserts: Iterator[tuple[bytes, bytes, bytes]]) -> Change:

@@ -70,6 +70,7 @@ class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         settings = ingest.settings
         self._ingest, self._store, self._topic = ingest, ingest.store, settings.events_topic
         self._store.write([])  # a full Redis refuses this, and the group is spared a member that could only leave
+        ingest.batches.warm_up()
         self._admin: KafkaAdminClient = cleanup.enter_context(broker.connect_admin(settings))
         self._topic_id = positions.follow_topic(self._store, self._admin, self._topic)
         self._dead_letters = cleanup.enter_context(closing(DeadLetterWriter(settings)))
