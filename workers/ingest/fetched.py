@@ -15,7 +15,7 @@ from kafka.record.util import decode_varint
 
 from nearkin.broker import NATIVE_HEADER
 
-PORTION_EVENTS = 2000
+PORTION_EVENTS = 4000
 PORTION_BYTES = 16 << 20
 
 # Offset, timestamp, key, value, and whether the value is in nearkin's own format.
