@@ -11,7 +11,7 @@ from scipy.sparse import csr_matrix
 from benchmarks.corpora import read
 from dbn.analyzer import analyze
 from dbn.bags import Array
-from dbn.evaluation.measures import nearest, signs
+from dbn.evaluation.measures import nearest
 from dbn.lexicon import Lexicon
 from dbn.model import Model
 from dbn.recipe import Recipe
@@ -40,8 +40,8 @@ class Labelled:
 
     def by_codes(self, model: Model, k: int = 100) -> tuple[float, float]:
         """Precision at k by vector and by bits. A query that the model cannot read has no hits."""
-        stored, asked = (model.encode(model.lexicon.weigh(bags.terms)) for bags in (self.bags, self.queries))
-        by_vector, by_bits = nearest(asked.vectors, stored.vectors, k), nearest(signs(asked), signs(stored), k)
+        stored, asked = (model.encode_bags(bags) for bags in (self.bags, self.queries))
+        by_vector, by_bits = nearest(asked.vectors, stored.vectors, k), nearest(asked.signs(), stored.signs(), k)
         return self._hits(by_vector)[asked.known].sum() / len(asked.known), self._hits(by_bits)[
             asked.known
         ].sum() / len(asked.known)

@@ -16,12 +16,6 @@ def read(corpus: Path, split: str) -> list[Doc]:
         return [json.loads(line) for line in lines]
 
 
-def halves(text: str) -> tuple[str, str]:
-    middle = len(text) // 2
-    cut = max(text.find(" ", middle, middle + 30), middle)
-    return text[:cut], text[cut:]
-
-
 def recombined(documents: list[Doc], count: int, seed: int = 0) -> Iterator[Doc]:
     """The real documents, then new ones: each is a third of each of three real ones that share a label."""
     yield from documents[:count]

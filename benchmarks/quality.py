@@ -15,7 +15,7 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer,
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer
 
-from benchmarks import corpora, opensearch
+from benchmarks import opensearch
 from benchmarks.bench import Bench, show
 from benchmarks.corpora import Doc
 from tests.support import as_lines, nearkin
@@ -135,7 +135,7 @@ def _measure(system: System, train: list[Doc], test: list[Doc]) -> dict[str, dic
             if k == 10 and "links" in test[0]:
                 linked = sum(a["id"] in b["links"] or b["id"] in a["links"] for a, b in pairs)
                 figures[way]["links@10"] = linked / k / len(test)
-    cut = [corpora.halves(doc["text"]) for doc in test if len(doc["text"]) >= SHORTEST_HALVED][:HALVES]
+    cut = [halve_text(doc["text"]) for doc in test if len(doc["text"]) >= SHORTEST_HALVED][:HALVES]
     system.add([{"id": f"second-{number}", "text": second} for number, (_, second) in enumerate(cut)])
     for way in system.ways:
         answers = system.ask([first for first, _ in cut], 10, way)

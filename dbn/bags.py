@@ -68,6 +68,10 @@ class Bags:
         """Equal for equal bags. The order of terms counts, as it does for the network."""
         return _digests(*self.terms)
 
+    def distinct(self) -> NDArray[np.intp]:
+        """The first row of each set of equal bags. They are in order of digest, so any head is a fair sample."""
+        return np.unique(self.digests, return_index=True)[1]
+
     def words(self, row: int) -> list[str]:
         """One bag's terms as text, in the order of `terms`."""
         bag = self.take([row])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbn.bags import Array, Bags
-from dbn.lexicon import Lexicon, Weighted
+from dbn.lexicon import Lexicon
 
 BOILERPLATE_SAMPLE = 4000
 MIN_PASSAGE_SHARE = 0.02
@@ -40,13 +40,13 @@ class Profile(NamedTuple):
 
 def profile(bags: Bags, vocabulary: int) -> Profile:
     """There must be at least one bag."""
-    bags = bags.take(np.unique(bags.digests, return_index=True)[1])  # in order of digest, so any head is a fair sample
+    bags = bags.take(bags.distinct())
     lexicon = Lexicon.fit(bags)
     weighted = lexicon.weigh(bags.terms)
     commonplace = int((lexicon.frequencies > len(bags) / 2).sum())
     shared = weighted.positions >= commonplace
     covered = shared & (weighted.positions < commonplace + vocabulary)
-    lengths = _sums(weighted, weighted.counts * (shared | (weighted.positions < 0)))
+    lengths = weighted.sums(weighted.counts * (shared | (weighted.positions < 0)))
     occurrences = max(lengths.sum(), 1)
     boilerplate, passages = _boilerplate(bags.take(np.arange(min(len(bags), BOILERPLATE_SAMPLE))), lexicon, commonplace)
     return Profile(
@@ -55,15 +55,10 @@ def profile(bags: Bags, vocabulary: int) -> Profile:
         shared=float(weighted.counts[shared].sum() / occurrences),
         covered=float(weighted.counts[covered].sum() / occurrences),
         learnable_words=len(lexicon) - commonplace,
-        unreadable=float((_sums(weighted, covered) == 0).mean()),
+        unreadable=float((weighted.sums(covered) == 0).mean()),
         boilerplate=boilerplate,
         passages=passages,
     )
-
-
-def _sums(weighted: Weighted, values: Array) -> Array:
-    """Each document's sum of a value that its terms have."""
-    return np.diff(np.append(0, values.cumsum(dtype=np.float64))[weighted.indptr])
 
 
 def _boilerplate(bags: Bags, lexicon: Lexicon, commonplace: int) -> tuple[float, list[Passage]]:
@@ -92,7 +87,7 @@ def _boilerplate(bags: Bags, lexicon: Lexicon, commonplace: int) -> tuple[float,
     in_passage = np.zeros(len(words), np.bool_)
     in_passage[entries] = repeated[words[entries], rows[entries]]
     squares = weighted.weights**2
-    shares = _sums(weighted, squares * in_passage) / _sums(weighted, squares).clip(1e-9)
+    shares = weighted.sums(squares * in_passage) / weighted.sums(squares).clip(1e-9)
     return float(shares.mean()), sorted(passages, key=lambda passage: -passage.share * len(passage.words))
 
 

@@ -25,6 +25,11 @@ def arithmetic(function: F) -> F:
     )
 
 
+def reordered(function: F) -> F:
+    """A kernel whose sums may be taken in any order, which lets them be vectorised."""
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=True)(function))
+
+
 def inlined(function: F) -> F:
     """For the small helpers of a kernel's inner loop, where a call would cost more than the work."""
     return cast(F, numba.njit(inline="always", error_model="numpy")(function))

@@ -28,21 +28,21 @@ class Drift(NamedTuple):
 
 def profile(model: Model, bags: Bags, trained_on: bool) -> list[float]:
     """The share of unknown words in a typical document, then the mean of each bit as -1 or 1."""
-    bags = bags.take(np.unique(bags.digests, return_index=True)[1])
+    bags = bags.take(bags.distinct())
     weighted = model.lexicon.weigh(bags.terms)
     unknown = weighted.positions < 0
     if trained_on:  # a word that only just made it into the lexicon would be unknown without this document
         unknown |= model.lexicon.frequencies[weighted.positions] <= MIN_FREQUENCY
     lengths = np.diff(weighted.indptr)
-    shares = np.diff(np.append(0, unknown.cumsum())[weighted.indptr])[lengths > 0] / lengths[lengths > 0]
+    shares = weighted.sums(unknown)[lengths > 0] / lengths[lengths > 0]
     codes = model.encode(weighted)
-    signs = np.unpackbits(codes.bits[codes.known], axis=1) * 2.0 - 1
+    signs = codes.signs()[codes.known].astype(float)
     return [float(shares.sum() / max(len(shares), 1)), *(signs.sum(axis=0) / max(len(signs), 1)).round(4).tolist()]
 
 
 def measure(model: Model, trained: Sequence[float], new: Bags) -> Drift:
     """`trained` is the profile of the model's own documents."""
-    documents = len(np.unique(new.digests))
+    documents = len(new.distinct())
     if not documents:
         return Drift(0, 0.0, 0.0)
     unknown, *means = profile(model, new, trained_on=False)

@@ -36,11 +36,11 @@ def judge(candidate: Model, live: Model | None, bags: Bags) -> Verdict:
 
     It sees only what `bags` show: a topic that they lack can be forgotten unnoticed.
     """
-    bags = bags.take(np.unique(bags.digests, return_index=True)[1][:MAX_DOCUMENTS])
+    bags = bags.take(bags.distinct()[:MAX_DOCUMENTS])
     figures = {"documents": float(len(bags))}
     if len(bags) < MIN_DOCUMENTS:
         return Verdict(True, f"{len(bags)} documents are too few to judge by", figures)
-    codes = _encode(candidate, bags)
+    codes = candidate.encode_bags(bags)
     figures["known"] = round(float(codes.known.mean()), 4)
     if fault := find_fault(codes):
         return Verdict(False, f"the candidate's {fault}", figures)
@@ -49,7 +49,7 @@ def judge(candidate: Model, live: Model | None, bags: Bags) -> Verdict:
         return Verdict(True, "too few documents share words to judge by", figures)
 
     ours = _agreements(codes, yardstick)
-    theirs = _agreements(_encode(live, bags), yardstick) if live else {}
+    theirs = _agreements(live.encode_bags(bags), yardstick) if live else {}
     for prefix, agreements in (("", ours), ("live_", theirs)):
         figures |= {f"{prefix}{code}": round(float(each.mean()), 4) for code, each in agreements.items()}
     for code, each in ours.items():
@@ -75,10 +75,6 @@ def find_fault(codes: Codes) -> str | None:
     if (bits == bits[0]).all():
         return "bits have collapsed to one code"
     return None
-
-
-def _encode(model: Model, bags: Bags) -> Codes:
-    return model.encode(model.lexicon.weigh(bags.terms))
 
 
 def _surely_below(samples: Array, bound: float) -> bool:
@@ -136,9 +132,8 @@ def _add_shared_words(words: Array, rows: Array, weights: Array, documents: int)
 def _agreements(codes: Codes, yardstick: Array) -> dict[str, Array]:
     """For each code, every document's agreement. A document that the model cannot read scores as chance does."""
     nearest = _neighbour_count(len(yardstick))
-    signs = np.unpackbits(codes.bits, axis=1).astype(np.float32) * 2 - 1
     agreements = {}
-    for code, points in (("vector", codes.vectors), ("bits", signs)):
+    for code, points in (("vector", codes.vectors), ("bits", codes.signs())):
         scores = points @ points.T
         scores[:, ~codes.known] = -np.inf
         np.fill_diagonal(scores, -np.inf)

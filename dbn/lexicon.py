@@ -26,6 +26,10 @@ class Weighted(NamedTuple):
     positions: NDArray[np.int32]
     weights: NDArray[np.float32]
 
+    def sums(self, values: Array) -> Array:
+        """Each document's sum of a value that its terms have."""
+        return np.diff(np.append(0, values.cumsum(dtype=np.float64))[self.indptr])
+
 
 class Lexicon:
     """Words, most frequent first. A word that is absent weighs as a very rare one, so new words still match."""
@@ -42,7 +46,7 @@ class Lexicon:
     @classmethod
     def fit(cls, bags: Bags) -> Self:
         """Copies of a document count once."""
-        bags = bags.take(np.sort(np.unique(bags.digests, return_index=True)[1]))
+        bags = bags.take(np.sort(bags.distinct()))
         _, first_uses, frequencies = np.unique(bags.terms.hashes, return_index=True, return_counts=True)
         kept = np.argsort(-frequencies, kind="stable")[: min(MAX_WORDS, int((frequencies >= MIN_FREQUENCY).sum()))]
         wanted = np.zeros(len(bags.terms.hashes), np.bool_)

@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from dbn import analyzer
-from dbn.bags import Array
+from dbn.bags import Array, Bags
 from dbn.classifier import Classifier
 from dbn.errors import ModelError
 from dbn.lexicon import Lexicon, Weighted
@@ -46,6 +46,9 @@ class Model:
     def encode(self, weighted: Weighted) -> Codes:
         """`weighted` must come from this model's lexicon."""
         return self.network.encode(weighted)
+
+    def encode_bags(self, bags: Bags) -> Codes:
+        return self.encode(self.lexicon.weigh(bags.terms))
 
     def encode_texts(self, texts: Sequence[str]) -> Codes:
         return self.encode(self.lexicon.weigh(analyzer.terms_of(texts)))

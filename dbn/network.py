@@ -27,6 +27,10 @@ class Codes(NamedTuple):
     bits: NDArray[np.uint8]  # packed, most significant bit first
     known: NDArray[np.bool_]
 
+    def signs(self) -> Array:
+        """The bits as -1 and 1, whose dot product ranks as Hamming distance does. Zeros where not `known`."""
+        return (np.unpackbits(self.bits, axis=1).astype(np.float32) * 2 - 1) * self.known[:, None]
+
 
 class Layer(NamedTuple):
     weight: NDArray[np.float32]  # inputs by outputs

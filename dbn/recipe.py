@@ -1,9 +1,13 @@
 """Every setting of training, and the two named sets of them."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
 
 from dbn.errors import TrainingError
+
+# Hears of a stage, how much of it is done and its total. It may raise to stop the work.
+Progress = Callable[[str, int, int], None]
 
 MIN_DOCUMENTS = 100
 RECIPES = ("default", "classic")

@@ -1,7 +1,8 @@
 """Answers about categories, for the command line and the HTTP service alike."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from dbn.analyzer import terms_of
 from dbn.bags import Bags
@@ -26,9 +27,16 @@ def classifier_of(model: Model | None) -> tuple[str, Classifier]:
     return model.name, model.classifier
 
 
-def classify(finder: Finder, query: CategoryQuery) -> Prediction:
-    if query.text is not None:
-        return classify_texts(finder.index.model, [query.text], query.why)[0]
+def classify(finder: Finder, queries: Sequence[CategoryQuery]) -> Iterator[Prediction]:
+    """Texts that follow one another are classified together."""
+    for (by_id, why), alike in groupby(queries, lambda query: (query.text is None, query.why)):
+        if by_id:
+            yield from (_classify_document(finder, query) for query in alike)
+        else:
+            yield from classify_texts(finder.index.model, [query.text or "" for query in alike], why)
+
+
+def _classify_document(finder: Finder, query: CategoryQuery) -> Prediction:
     name, classifier = classifier_of(finder.index.model)
     document = finder.document(str(query.id))
     prediction = Prediction(name, document.category, document.confidence or 0.0)

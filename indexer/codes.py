@@ -15,7 +15,7 @@ def bags_of(records: Sequence[Record]) -> Bags:
 
 
 def encode(model: Model, bags: Bags) -> list[bytes]:
-    packed: list[bytes] = _pack(model, model.encode(model.lexicon.weigh(bags.terms))).tolist()
+    packed: list[bytes] = _pack(model, model.encode_bags(bags)).tolist()
     return packed
 
 

@@ -22,20 +22,53 @@ _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _COMPARISONS = dict(zip(RANGES, (operator.gt, operator.ge, operator.lt, operator.le), strict=True))
 _LAST_MOMENT_OF_DAY = 86_400 - 1e-6
 _REMEMBERED_FILTERS = 16
+_EXACT, _NUMBERS, _DATES = "exact", "numbers", "dates"
 
 
 class _Column:
-    def __init__(self, typecode: str) -> None:
-        self.rows, self.values = array("i"), array(typecode)
-
-    def append(self, row: int, value: Any) -> None:
-        self.rows.append(row)
-        self.values.append(value)
+    def __init__(self, kind: str) -> None:
+        self.rows = array("i")
+        self.values: array[Any] = array("q" if kind == _EXACT else "d")
 
     def since(self, row: int) -> tuple[Array, Array]:
+        """`row` must be the first of a batch: within one, rows are in no order."""
         rows = np.frombuffer(self.rows, np.int32)
         start = rows.searchsorted(np.int32(row))
         return rows[start:], np.frombuffer(self.values, self.values.typecode)[start:]
+
+
+class Described:
+    """The columns of one batch of documents, whose rows count from 0. A value that many share is read once."""
+
+    def __init__(self, metas: Sequence[dict[str, Any]]) -> None:
+        self.metas = metas
+        self.columns: dict[tuple[str, str], tuple[list[int], list[float]]] = defaultdict(lambda: ([], []))
+        self._rows_with: dict[tuple[str, type, Any], list[int]] = defaultdict(list)
+        for row, meta in enumerate(metas):
+            self._gather(row, meta.items())
+        for (key, _, value), rows in self._rows_with.items():
+            self._put(_EXACT, key, rows, _identity(value))
+            if isinstance(value, float):
+                self._put(_EXACT, key, rows, hash(("float", repr(value))))
+            if (number := _number(value)) is not None:
+                self._put(_NUMBERS, key, rows, number)
+            elif (date := _date(value)) is not None:
+                self._put(_DATES, key, rows, date)
+
+    def _gather(self, row: int, items: Iterable[tuple[str, Any]]) -> None:
+        """A nested object is reached by a dotted key, and a list matches by any of its items."""
+        for key, value in items:
+            if (kind := type(value)) is dict:
+                self._gather(row, [(f"{key}.{name}", item) for name, item in value.items()])
+            elif kind is list:
+                self._gather(row, [(key, item) for item in value])
+            elif value is not None:
+                self._rows_with[key, kind, value].append(row)
+
+    def _put(self, column: str, key: str, rows: list[int], value: float) -> None:
+        own_rows, values = self.columns[column, key]
+        own_rows += rows
+        values += [value] * len(rows)
 
 
 class Derived(Generic[T]):
@@ -51,13 +84,12 @@ class Derived(Generic[T]):
     def __getitem__(self, row: int) -> T | None:
         return self._values[self._numbers[row]] if self._numbers else None
 
-    def extend(self, values: Iterable[T | None]) -> None:
-        for value in values:
-            if value not in self._number_of:
-                self._number_of[value] = len(self._values)
-                self._table.add(len(self._values), self.key, value)
-                self._values.append(value)
-            self._numbers.append(self._number_of[value])
+    def extend(self, values: Sequence[T | None]) -> None:
+        new = [value for value in dict.fromkeys(values) if value not in self._number_of]
+        self._table.extend(len(self._values), Described([{self.key: value} for value in new]))
+        self._number_of |= {value: number for number, value in enumerate(new, len(self._values))}
+        self._values += new
+        self._numbers.extend(map(self._number_of.__getitem__, values))
 
     def counts(self, among: Array) -> dict[T | None, int]:
         """How many of the flagged rows have each value."""
@@ -78,27 +110,16 @@ class Filters:
 
     def __init__(self, *derived: Derived[Any]) -> None:
         self.derived = {column.key: column for column in derived}
-        self._exact: dict[str, _Column] = defaultdict(lambda: _Column("q"))
-        self._numbers: dict[str, _Column] = defaultdict(lambda: _Column("d"))
-        self._dates: dict[str, _Column] = defaultdict(lambda: _Column("d"))
+        self._columns: dict[tuple[str, str], _Column] = {}
         self._remembered: dict[str, Array] = {}
 
-    def add(self, row: int, key: str, value: Any) -> None:
-        """A nested object is reached by a dotted key, and a list matches by any of its items."""
-        if isinstance(value, dict):
-            for name, item in value.items():
-                self.add(row, f"{key}.{name}", item)
-        elif isinstance(value, list):
-            for item in value:
-                self.add(row, key, item)
-        elif value is not None:
-            self._exact[key].append(row, _identity(value))
-            if isinstance(value, float):
-                self._exact[key].append(row, hash(("float", repr(value))))
-            if (number := _number(value)) is not None:
-                self._numbers[key].append(row, number)
-            elif (date := _date(value)) is not None:
-                self._dates[key].append(row, date)
+    def extend(self, first: int, batch: Described) -> None:
+        for name, (rows, values) in batch.columns.items():
+            column = self._columns.get(name) or self._columns.setdefault(name, _Column(name[0]))
+            column.rows.fromlist([first + row for row in rows])
+            column.values.fromlist(values)
+        for key, derived in self.derived.items():
+            derived.overridden.extend(row for row, meta in enumerate(batch.metas, first) if key in meta)
 
     def passing(self, conditions: Sequence[Condition], size: int) -> Array:
         """One flag for each of the first `size` rows. Do not change it."""
@@ -121,20 +142,23 @@ class Filters:
         """The rows from `start` on that have a value which the condition names, even if it says "not"."""
         key, test, wanted = condition
         if test not in RANGES:
-            rows, values = self._exact.get(key, _Column("q")).since(start)
+            rows, values = self._column(_EXACT, key).since(start)
             identities = [identity for value in wanted for identity in _identities(value)]
             return rows[np.isin(values, np.array(identities, np.int64), kind="sort")]
         if (bound := _number(wanted[0])) is not None:
-            columns = self._numbers
+            kind = _NUMBERS
         elif (bound := _date(wanted[0])) is not None:
-            columns = self._dates
+            kind = _DATES
             if test in ("gt", "lte") and _DATE.fullmatch(str(wanted[0])):
                 bound += _LAST_MOMENT_OF_DAY
         else:
             raise BadInput(f"a range on {key!r:.80} needs a number or a date like 2026-01-31, not {wanted[0]!r:.80}")
-        rows, values = columns.get(key, _Column("d")).since(start)
+        rows, values = self._column(kind, key).since(start)
         matches: Array = rows[_COMPARISONS[test](values, bound)]
         return matches
+
+    def _column(self, kind: str, key: str) -> _Column:
+        return self._columns.get((kind, key)) or _Column(kind)
 
 
 def _identity(value: Scalar) -> int:

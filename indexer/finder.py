@@ -29,9 +29,12 @@ class Finder:
 
     def related(self, queries: Sequence[Query]) -> list[Answer]:
         """Raises `UnknownDocument` or `BadInput` for the first query that cannot be answered."""
+        return list(self.answers(queries))
+
+    def answers(self, queries: Sequence[Query]) -> Iterator[Answer]:
+        """The same, one at a time. The texts are encoded together."""
         texts = [query.text for query in queries if query.text is not None]
-        probes = self.index.probes(terms_of(texts)) if texts else None
-        answers, number = [], -1
+        probes, number = self.index.probes(terms_of(texts)) if texts else None, -1
         for query in queries:
             number += query.text is not None
             text = (probes, number) if probes and query.text is not None else None
@@ -39,8 +42,7 @@ class Finder:
                 answer = Search(self.index, query, text).answer()
             if query.why:
                 self._explain(answer.related + answer.copies, query)
-            answers.append(answer)
-        return answers
+            yield answer
 
     def document(self, document_id: str) -> Document:
         with self.mirror.lock:
@@ -63,10 +65,8 @@ class Finder:
     def warm_up(self) -> None:
         """Load the compiled code now, even what only a larger collection needs, so that no query waits for it."""
         self.related([Query(text="warm")])
-        sample, records = (
-            Index(self.index.model or self.index.lexicon),
-            [Record(b"%d" % n, *[b""] * 5) for n in range(40)],
-        )
+        records = [Record(b"%d" % number, b"", b"", b"{}", b"", b"") for number in range(40)]
+        sample = Index(self.index.model or self.index.lexicon)
         sample.add(records, sample.prepare(records))
         rows, none = self.index.rows, self.index.alive[:0]
         self.index.postings.best(rows, 0, rows.ties, self.index.alive, False, 1)

@@ -1,7 +1,7 @@
 """One model's view of a collection, in memory."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,10 +10,10 @@ from dbn.classifier import Classifier
 from dbn.lexicon import Lexicon, Weighted
 from dbn.model import Codes, Model
 from indexer import codes
-from indexer.filters import Derived, Filters
+from indexer.filters import Derived, Described, Filters
 from indexer.graph import Graph
 from indexer.ids import Ids, Packed
-from indexer.layout import Record, decode_info
+from indexer.layout import Info, Record, decode_info
 from indexer.postings import MAX_ROWS, Postings
 from indexer.rows import Rows, appended, make_rows, reserved, with_room
 from nearkin.errors import NearkinError, UnknownDocument
@@ -28,6 +28,7 @@ Guess = tuple[str | None, float | None]
 
 class Prepared(NamedTuple):
     rows: Rows
+    described: Described
     guesses: list[Guess]  # empty without a classifier
 
 
@@ -36,6 +37,11 @@ def predicted(classifier: Classifier, weighted: Weighted) -> list[Guess]:
     numbers, confidences = classifier.predict(weighted)
     pairs = zip(numbers.tolist(), confidences.astype(float).round(3).tolist(), strict=True)
     return [(classifier.labels[number], confidence) if number >= 0 else (None, None) for number, confidence in pairs]
+
+
+def _filterable(info: Info) -> dict[str, Any]:
+    meta = info.meta or {}
+    return meta if info.label is None else {"label": info.label} | meta
 
 
 class Index:
@@ -96,7 +102,10 @@ class Index:
         weighted = self.lexicon.weigh(codes.bags_of(records).terms)
         found = codes.of_records(self.model, records, weighted) if self.model else None
         rows = make_rows(weighted, found, hash_words([record.id.decode() for record in records]))
-        return Prepared(rows, predicted(self._classifier, weighted) if self._classifier else [])
+        infos = [decode_info(record.info) for record in records]
+        guesses = predicted(self._classifier, weighted) if self._classifier else []
+        guesses = [(info.label, 1.0) if info.label else guess for info, guess in zip(infos, guesses, strict=False)]
+        return Prepared(rows, Described([_filterable(info) for info in infos]), guesses)
 
     def add(self, records: Sequence[Record], prepared: Prepared) -> None:
         """Add or replace records, whose ids must be distinct."""
@@ -109,18 +118,9 @@ class Index:
         self._kill(self.ids.append([record.id for record in records]))
         self.infos.extend([record.info for record in records])
         self.postings.add(self.rows, start, end)
-        guesses = list(prepared.guesses)
-        for row, record in enumerate(records, start):
-            if b'"meta":' in record.info or b'"label":' in record.info:
-                info = decode_info(record.info)
-                for key, value in ({"label": info.label} | (info.meta or {})).items():
-                    self.filters.add(row, key, value)
-                    if derived := self.filters.derived.get(key):
-                        derived.overridden.append(row)
-                if guesses and info.label:
-                    guesses[row - start] = info.label, 1.0
-        self.categories.extend(category for category, _ in guesses)
-        self.confidences.extend(confidence for _, confidence in guesses)
+        self.filters.extend(start, prepared.described)
+        self.categories.extend([category for category, _ in prepared.guesses])
+        self.confidences.extend([confidence for _, confidence in prepared.guesses])
 
     def remove(self, ids: Iterable[bytes]) -> None:
         self._kill(self.ids.latest(list(ids)))

@@ -35,7 +35,7 @@ def shard_of(document_id: bytes) -> int:
     return zlib.crc32(document_id) % SHARDS
 
 
-class Info(msgspec.Struct, omit_defaults=True):
+class Info(msgspec.Struct, omit_defaults=True, gc=False):
     title: str | None = None
     meta: dict[str, Any] | None = None
     label: str | None = None

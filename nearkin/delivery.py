@@ -11,9 +11,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from kafka import KafkaProducer, errors
+from kafka.partitioner.default import murmur2
 
 from nearkin import broker
-from nearkin.errors import NearkinError
+from nearkin.errors import BadInput, NearkinError, Unavailable
 from nearkin.settings import Settings
 
 BUFFER_BYTES = 32 << 20
@@ -28,12 +29,14 @@ _OVERHEAD_BYTES = 1 << 10
 class NotDelivered(NearkinError):
     """Kafka did not acknowledge some events. `failures` gives the reason by id; `receipt` covers all the others.
 
-    An event that timed out may still have been written. Sending it again is safe.
+    `errors` has each reason as a `BadInput` if the event was too large, else as an `Unavailable`. An event that timed
+    out may still have been written. Sending it again is safe.
     """
 
-    def __init__(self, failures: dict[str, str], receipt: str) -> None:
-        super().__init__(failures, receipt)
-        self.failures, self.receipt = failures, receipt
+    def __init__(self, errors: dict[str, NearkinError], receipt: str) -> None:
+        super().__init__(errors, receipt)
+        self.errors, self.receipt = errors, receipt
+        self.failures = {id: str(error) for id, error in errors.items()}
 
     def __str__(self) -> str:
         first, reason = next(iter(self.failures.items()))
@@ -44,17 +47,22 @@ class NotDelivered(NearkinError):
 class _Message(NamedTuple):
     id: str
     size: int
-    senders_failures: dict[str, str]
+    senders_failures: dict[str, NearkinError]
 
 
 class _OwnFailures(threading.local):
     def __init__(self) -> None:
-        self.by_id: dict[str, str] = {}
+        self.by_id: dict[str, NearkinError] = {}
 
 
 class _Producer(KafkaProducer):  # type: ignore[misc]
     def close(self, *_: Any, **__: Any) -> None:
         """kafka-python calls this at exit, in forked children too, and drops what takes over a second."""
+
+    def _partition(self, topic: str, _chosen: None, key: bytes, *_: object) -> int | None:
+        """The library's own choice, without twice listing every topic of the cluster for each message."""
+        partitions = sorted(self._metadata.partitions_for_topic(topic) or ())
+        return partitions[(murmur2(key) & 0x7FFFFFFF) % len(partitions)] if partitions else None
 
     def discard(self) -> None:
         """Stop at once. The library's own close goes on sending after a timeout, which could reorder an id's events."""
@@ -79,7 +87,7 @@ class Delivery:
         self._pending: OrderedDict[int, _Message] = OrderedDict()
         self._pending_bytes = 0
         self._producer_failed = False
-        self._failures: dict[str, str] = {}
+        self._failures: dict[str, NearkinError] = {}
         self._end_offsets: dict[int, int] = {}
 
     def send(self, id: str, value: bytes) -> None:
@@ -188,16 +196,16 @@ class Delivery:
             self._pending_bytes -= message.size
             if isinstance(outcome, Exception):
                 self._producer_failed = True
-                self._failures[message.id] = message.senders_failures[message.id] = self._reason(message, outcome)
+                self._failures[message.id] = message.senders_failures[message.id] = self._error(message, outcome)
             elif outcome.offset >= 0:  # a broker may acknowledge a repeated batch without its offset
                 if outcome.offset < self._end_offsets.get(outcome.partition, 0):
                     self._end_offsets.clear()  # the topic was recreated, and the old offsets may never be reached
                 self._end_offsets[outcome.partition] = outcome.offset + 1
             self._settled.notify_all()
 
-    def _reason(self, message: _Message, error: Exception) -> str:
+    def _error(self, message: _Message, error: Exception) -> NearkinError:
         if isinstance(error, errors.MessageSizeTooLargeError | errors.RecordListTooLargeError):
             limit = f"max.message.bytes={self._limit}" if self._limit else "max.message.bytes"
             size = message.size - _OVERHEAD_BYTES
-            return f"{size:,} bytes, even compressed, are over the limit of topic {self._topic} ({limit})"
-        return f"Kafka at {self._settings.kafka}: {broker.one_line(error)}"
+            return BadInput(f"{size:,} bytes, even compressed, are over the limit of topic {self._topic} ({limit})")
+        return Unavailable(f"Kafka at {self._settings.kafka}: {broker.one_line(error)}")

@@ -2,7 +2,6 @@
 
 import math
 import threading
-from collections.abc import Callable
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from dbn.checkup import Profile, profile
 from dbn.errors import TrainingError
 from dbn.evaluation import sweep as sizes
 from dbn.lexicon import MIN_FREQUENCY, Lexicon
-from dbn.recipe import MIN_DOCUMENTS, Recipe
+from dbn.recipe import MIN_DOCUMENTS, Progress, Recipe
 from indexer import duplicates
 from indexer.store import Store
 from nearkin.checkups import Check, Checkup, Finding, Level, SweepPoint
@@ -28,8 +27,6 @@ NOTABLE_SHARE = 0.05  # of exact copies or of documents without codes, neither o
 _EXAMPLES = 3
 _EXAMPLE_WORDS = 14
 _DEFAULT_RECIPE = Recipe()
-
-Progress = Callable[[str, int, int], None]
 
 
 def check_collection(store: Store, sweep: bool, recipe: Recipe = _DEFAULT_RECIPE, device: str = "auto") -> Checkup:

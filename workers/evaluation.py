@@ -1,6 +1,5 @@
 """Training a model on part of a corpus, and scoring the product's search beside other methods on the rest."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -12,7 +11,7 @@ from dbn.evaluation import measures
 from dbn.evaluation.baselines import Baselines
 from dbn.evaluation.split import HALF_K, MIN_QUERIES, Split
 from dbn.model import Model
-from dbn.recipe import Recipe
+from dbn.recipe import Progress, Recipe
 from dbn.training import train
 from nearkin.queries import By
 from workers.corpus import Corpus, search
@@ -22,7 +21,6 @@ CODES: tuple[By, ...] = ("vector", "bits")
 HALF, TOPIC = f"half@{HALF_K}", "label@15"
 BOTH_STAGES, PRETRAINING_ONLY, FINETUNING_ONLY = "both stages", "pretraining only", "fine-tuning only"
 
-Progress = Callable[[str, int, int], None]
 Outcome = Literal["better than", "level with", "worse than"]
 # A method's neighbours for each of the split's tasks.
 Answers = dict[str, Array]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from indexer.store import Kind, State, Store
+from nearkin.errors import NearkinError
 from nearkin.events import Event
 from nearkin.settings import Settings
 
@@ -13,10 +14,10 @@ if TYPE_CHECKING:
 
 
 class Written(NamedTuple):
-    """`failures` has the reason for each id that Kafka did not take. The other events were written."""
+    """`failures` has the error for each id that Kafka did not take. The other events were written."""
 
     receipt: str
-    failures: dict[str, str]
+    failures: dict[str, NearkinError]
 
 
 class Writer(Protocol):
@@ -56,7 +57,7 @@ class _ToKafka:
         try:
             return Written(self._publisher.flush(), {})
         except NotDelivered as error:
-            return Written(error.receipt, error.failures)
+            return Written(error.receipt, error.errors)
 
     def close(self) -> None:
         self._publisher.close()

@@ -12,7 +12,7 @@ from sklearn.neural_network import MLPClassifier
 from benchmarks.categories import timed
 from benchmarks.reproductions.common import Corpus, Row, command_line, encode, load, show
 from dbn.bags import Array
-from dbn.evaluation.measures import nearest, signs, votes
+from dbn.evaluation.measures import nearest, votes
 from dbn.recipe import Recipe
 from dbn.training import train
 
@@ -49,7 +49,7 @@ def from_codes(corpus: Corpus, recipe: Recipe, sizes: Sequence[tuple[int, int]])
             "Dimensions": dimensions,
             "From the vector": accuracy(learnt.vectors, tested.vectors),
             "Bits": bits,
-            "From the bits": accuracy(signs(learnt), signs(tested)),
+            "From the bits": accuracy(learnt.signs(), tested.signs()),
             "CPU s": round(seconds),
         }
 

@@ -83,7 +83,7 @@ def new_run() -> Run:
 
 
 def encode(model: Model, bags: Bags) -> Codes:
-    return model.encode(model.lexicon.weigh(bags.terms))
+    return model.encode_bags(bags)
 
 
 def neighbour_accuracy(points: Any, labels: Array, ks: Sequence[int]) -> Array:

@@ -12,7 +12,6 @@ from sklearn.decomposition import LatentDirichletAllocation
 from benchmarks.categories import timed
 from benchmarks.reproductions import digits
 from benchmarks.reproductions.common import Corpus, Row, command_line, encode, load, neighbour_accuracy, show
-from dbn.evaluation.measures import signs
 from dbn.evaluation.projection import network_input
 from dbn.evaluation.split import KS
 from dbn.recipe import Recipe
@@ -43,7 +42,7 @@ def networks(corpus: Corpus, recipes: dict[str, Recipe]) -> Iterator[Row]:
             yield _row(corpus, f"input of {name}", f"{inputs.shape[1]}-D", inputs, 0)
         codes = encode(model, corpus.test)
         yield _row(corpus, name, f"{model.dimensions}-D", codes.vectors, seconds)
-        yield _row(corpus, name, f"{model.bits} bits", signs(codes), seconds)
+        yield _row(corpus, name, f"{model.bits} bits", codes.signs(), seconds)
 
 
 def lda(corpus: Corpus, topic_counts: Sequence[int]) -> Iterator[Row]:

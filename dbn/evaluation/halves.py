@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from dbn.bags import Array, Bags, code_points, offsets_of, pack
+from dbn.bags import LETTERS_AT_ONCE, Array, Bags, code_points, offsets_of, pack
 
 MIN_TERMS = 4  # in each half
 
@@ -37,7 +37,7 @@ def long_enough(firsts: Bags, seconds: Bags) -> Array:
 def _recounted(bags: Bags, counts: Array) -> Bags:
     kept = counts > 0
     words, counts = bags.spell(kept), counts[kept]
-    characters, offsets = code_points("".join(words)), offsets_of(words)
+    characters, offsets = code_points("".join(words) + " " * LETTERS_AT_ONCE), offsets_of(words)
     blobs = []
     for start, end in pairwise(np.append(0, kept.cumsum())[bags.terms.indptr]):
         room = 4 * (offsets[end] - offsets[start] + end - start)

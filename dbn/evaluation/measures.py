@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from dbn.bags import Array
-from dbn.model import Codes
 
 MISSING = -1
 
@@ -24,11 +23,6 @@ def nearest(queries: Any, documents: Any, k: int) -> Array:
         best = np.argpartition(scores, k - 1)[:, :k]
         found.append(np.take_along_axis(best, np.take_along_axis(scores, best, 1).argsort(kind="stable"), 1))
     return np.concatenate(found)
-
-
-def signs(codes: Codes) -> Array:
-    """The bits as -1 and 1, whose dot product ranks as Hamming distance does. Zeros for a document without codes."""
-    return (np.unpackbits(codes.bits, axis=1).astype(np.float32) * 2 - 1) * codes.known[:, None]
 
 
 def of_neighbours(values: Array, neighbours: Array) -> Array:

@@ -44,7 +44,7 @@ class Split:
         self, bags: Bags, labels: Sequence[str | None], halves: Sequence[tuple[bytes, bytes]] | None, seed: int
     ) -> None:
         """Without the packed bags of each text's `halves`, the test documents' own bags are halved."""
-        rows = np.unique(bags.digests, return_index=True)[1]
+        rows = bags.distinct()
         rows = np.random.default_rng(seed).permutation(rows[np.diff(bags.terms.indptr)[rows] > 0])
         if len(rows) < FEWEST_DOCUMENTS:
             raise TrainingError(

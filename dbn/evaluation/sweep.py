@@ -1,6 +1,6 @@
 """Where a larger code stops paying, from small quick models and without labels."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from dbn.errors import TrainingError
 from dbn.evaluation import measures
 from dbn.evaluation.halves import MIN_TERMS, halve_bags, long_enough
 from dbn.model import Model
-from dbn.recipe import Recipe
+from dbn.recipe import Progress, Recipe
 
 # A model has both codes, so each one tries a size of each.
 SIZES = ((2, 8), (4, 16), (6, 32), (10, 64), (16, 128), (32, 256))
@@ -33,9 +33,9 @@ class Point(NamedTuple):
     bits_score: float
 
 
-def sweep(bags: Bags, device: str, seed: int, progress: Callable[[str, int, int], None]) -> list[Point]:
+def sweep(bags: Bags, device: str, seed: int, progress: Progress) -> list[Point]:
     """Raises TrainingError if there is too little text, and ModuleNotFoundError without torch."""
-    rows = np.random.default_rng(seed).permutation(np.unique(bags.digests, return_index=True)[1])
+    rows = np.random.default_rng(seed).permutation(bags.distinct())
     held = min(MAX_HELD_OUT, len(rows) // 3)
     firsts, seconds = halve_bags(bags.take(rows[:held]), seed)
     usable = long_enough(firsts, seconds)
@@ -63,10 +63,10 @@ def saturation(sizes: Sequence[int], scores: Sequence[float]) -> int:
 
 
 def _score(model: Model, firsts: Bags, seconds: Bags) -> Point:
-    queries, documents = (model.encode(model.lexicon.weigh(half.terms)) for half in (firsts, seconds))
+    queries, documents = (model.encode_bags(half) for half in (firsts, seconds))
     k = round(NEIGHBOURHOOD * len(firsts))
     by_vector, by_bits = (
         round(float(measures.found_other_half(measures.nearest(one, other, k)).mean()), 3)
-        for one, other in ((queries.vectors, documents.vectors), (measures.signs(queries), measures.signs(documents)))
+        for one, other in ((queries.vectors, documents.vectors), (queries.signs(), documents.signs()))
     )
     return Point(model.dimensions, by_vector, model.bits, by_bits)

@@ -12,9 +12,10 @@ from dbn.bags import Array, Bags
 from dbn.classifier import Classifier, Scorer, confidence, inputs, padded
 from dbn.model import Model
 from dbn.network import quantize
+from dbn.recipe import Progress
 from dbn.training.optimizer import Adam
 from dbn.training.rows import Rows
-from dbn.training.run import Progress, Run, choose_device
+from dbn.training.run import Run, choose_device
 
 MIN_EXAMPLES = 3  # of a category
 MAX_CATEGORIES = 256

@@ -12,13 +12,13 @@ from dbn.errors import ModelError, TrainingError
 from dbn.gate import find_fault
 from dbn.lexicon import Lexicon
 from dbn.model import Model
-from dbn.recipe import MIN_DOCUMENTS, Recipe
+from dbn.recipe import MIN_DOCUMENTS, Progress, Recipe
 from dbn.training import warm
 from dbn.training.autoencoder import learn_reconstruction
 from dbn.training.finetuning import learn_neighbours
 from dbn.training.net import Net
 from dbn.training.pretraining import pretrain
-from dbn.training.run import Progress, Run, choose_device
+from dbn.training.run import Run, choose_device
 from dbn.training.vocabulary import choose_vocabulary, read
 
 # A recipe's epochs suit this many documents. Fewer give fewer steps an epoch, and get more epochs.
@@ -89,7 +89,7 @@ def train(
     except ModelError as error:
         raise TrainingError(f"training diverged: {error}") from error
     checked = bags.take(np.arange(min(len(bags), _CHECKED_DOCUMENTS)))
-    if fault := find_fault(model.encode(lexicon.weigh(checked.terms))):
+    if fault := find_fault(model.encode_bags(checked)):
         raise TrainingError(f"training failed: the {fault}")
     return model
 
@@ -99,7 +99,7 @@ def _sample(bags: Bags, recipe: Recipe) -> Bags:
     random = np.random.default_rng(recipe.seed)
     if len(bags) > _OVERSAMPLING * recipe.sample_size:  # finding the copies unpacks every bag
         bags = bags.take(random.choice(len(bags), _OVERSAMPLING * recipe.sample_size, replace=False))
-    rows = np.unique(bags.digests, return_index=True)[1]
+    rows = bags.distinct()
     if len(rows) < MIN_DOCUMENTS:
         raise TrainingError(f"too little text to train on: {len(rows)} distinct documents; it takes {MIN_DOCUMENTS}")
     if len(rows) > recipe.sample_size:

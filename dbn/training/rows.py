@@ -9,14 +9,12 @@ from typing import Self
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
 from dbn.bags import Array
+from dbn.compiled import reordered
 
 _DENSE_BLOCK = 4096
-
-_arithmetic = njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
 
 
 @dataclass(frozen=True)
@@ -108,7 +106,7 @@ def _arrays(*tensors: Tensor) -> list[Array]:
     return [tensor.detach().contiguous().numpy() for tensor in tensors]
 
 
-@_arithmetic
+@reordered
 def _pad_strongest(indptr: Array, columns: Array, values: Array, width: int) -> tuple[Array, Array]:
     kept_columns = np.zeros((len(indptr) - 1, width), np.int32)
     kept_values = np.zeros((len(indptr) - 1, width), np.float32)
@@ -120,7 +118,7 @@ def _pad_strongest(indptr: Array, columns: Array, values: Array, width: int) -> 
     return kept_columns, kept_values
 
 
-@_arithmetic
+@reordered
 def _times(columns: Array, values: Array, matrix: Array) -> Array:
     product = np.zeros((len(values), matrix.shape[1]), np.float32)
     for row in range(len(values)):
@@ -132,7 +130,7 @@ def _times(columns: Array, values: Array, matrix: Array) -> Array:
     return product
 
 
-@_arithmetic
+@reordered
 def _add_transposed(columns: Array, values: Array, matrix: Array, product: Array) -> None:
     for row in range(len(values)):
         for place in range(values.shape[1]):
@@ -142,7 +140,7 @@ def _add_transposed(columns: Array, values: Array, matrix: Array, product: Array
                     product[column, j] += value * matrix[row, j]
 
 
-@_arithmetic
+@reordered
 def _descend(columns: Array, values: Array, weight: Array, squares: Array, gradient: Array, rate: float) -> None:
     # Chain the entries of each column, so that a row of `weight` is read and written once.
     entries, width = values.reshape(-1), values.shape[1]

@@ -13,8 +13,8 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from dbn.errors import TrainingError
+from dbn.recipe import Progress
 
-Progress = Callable[[str, int, int], None]
 # From a batch's rows, the steps done so far and the share of the full learning rate, to the batch's loss.
 Step = Callable[[Tensor, int, float], Tensor]
 

@@ -29,7 +29,7 @@ def fit_topics(model: Model, bags: Bags, count: int | None = None, seed: int = 0
     if count is not None and not 2 <= count <= MAX_COUNT:
         raise TrainingError(f"the number of topics must be from 2 to {MAX_COUNT}, not {count}")
     chance = np.random.default_rng(seed)
-    distinct = np.unique(bags.digests, return_index=True)[1]
+    distinct = bags.distinct()
     weighted = model.lexicon.weigh(bags.take(chance.permutation(distinct)[:SAMPLE_SIZE]).terms)
     codes = model.encode(weighted)
     points = places(codes)[codes.known]

@@ -23,6 +23,12 @@ local function split(record)
   return parts[1], parts[2], parts[3], parts[4] == '' and {} or cjson.decode(parts[4]), record:sub(at)
 end
 
+-- With no version and no patch, there is nothing to compare or to keep.
+local function is_plain(record)
+  local _, version, _, patches = struct.unpack(HEADER, record)
+  return version == 0 and patches == 0
+end
+
 local function join(codes, version, info, patches, bag)
   patches = next(patches) and cjson.encode(patches) or ''
   return struct.pack(HEADER, #codes, #version, #info, #patches) .. codes .. version .. info .. patches .. bag
@@ -45,6 +51,10 @@ local function apply(kind, id, record)
   if kind == UPSERT and not remembered and redis.call('HSETNX', documents, id, record) == 1 then return kind, true end
   local live = redis.call('HGET', documents, id)
   local stored = live or remembered
+  if kind == UPSERT and live and is_plain(live) and is_plain(record) then
+    redis.call('HSET', documents, id, record)
+    return kind, true
+  end
   local codes, version, info, changes, bag = split(record)
   local old_codes, old_version, old_info, patches, old_bag = '', '', '', {}, ''
   if stored then old_codes, old_version, old_info, patches, old_bag = split(stored) end

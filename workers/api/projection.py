@@ -1,9 +1,9 @@
 """Vectors to a plane, by t-SNE on their nearest-neighbour graph. The same vectors give the same picture."""
 
-import numba
 import numpy as np
 
 from dbn.bags import Array
+from dbn.compiled import reordered
 
 _NEIGHBOURS = 15
 # How much stronger attraction is than in plain t-SNE, and for how many steps. Above 1, clusters draw apart.
@@ -13,9 +13,6 @@ _ANCHORS = 5
 # About a point's width on a screen.
 _GAP = 0.009
 _SPREADING_STEPS = 100
-
-# fastmath lets the sums over all pairs be vectorised.
-_kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
 
 
 def project(vectors: Array) -> Array:
@@ -52,7 +49,7 @@ def _unit(vectors: Array) -> Array:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
 
 
-@_kernel
+@reordered
 def _descend(places: Array, neighbours: Array, exaggeration: float, steps: int) -> None:
     count, one = places.shape[1], np.float32(1)
     xs, ys = places[0], places[1]
@@ -86,7 +83,7 @@ def _descend(places: Array, neighbours: Array, exaggeration: float, steps: int) 
                 places[axis, point] += speeds[axis, point]
 
 
-@_kernel
+@reordered
 def _spread(places: Array) -> Array:
     """Nudge apart the points that would hide each other, so that a cluster's area shows its size."""
     xs, ys, gap, zero = places[0], places[1], np.float32(_GAP), np.float32(0)

@@ -1,7 +1,7 @@
 """`/related`: one query or a batch."""
 
 import time
-from functools import partial
+from collections.abc import Iterator
 from typing import get_args
 
 from litestar import get, post
@@ -17,14 +17,13 @@ from workers.api.guard import Access
 from workers.api.service import Service, service_of
 from workers.api.wire import AnyRequest, Nothing
 
-_SMALL_REQUEST_BYTES = 4096
 _QUERY_SECONDS = {by: metrics.QUERY_SECONDS.labels(by) for by in get_args(By)}
 
 
 @get("/related", access=Access.READ, takes=Query, gives=Answer)
 async def related(request: AnyRequest) -> ASGIResponse:
     """The documents related to an id, a text or several liked ids."""
-    small = len(request.scope["query_string"]) <= _SMALL_REQUEST_BYTES
+    small = len(request.scope["query_string"]) <= wire.SMALL_REQUEST_BYTES
     return await _respond(service_of(request), wire.parameters(request, Query), small)
 
 
@@ -33,9 +32,8 @@ async def related_by_body(request: AnyRequest) -> ASGIResponse:
     """The same for a query in JSON, or for a batch of them."""
     service = service_of(request)
     wire.parameters(request, Nothing)
-    body = await wire.body(request)
-    small = len(body) <= _SMALL_REQUEST_BYTES
-    return await _respond(service, _read(body) if small else await service.searching.run(_read, body), small)
+    asked = await service.read(request, _read)
+    return await _respond(service, asked, len(await request.body()) <= wire.SMALL_REQUEST_BYTES)
 
 
 def _read(body: bytes) -> Query | Batch:
@@ -49,7 +47,7 @@ def _read(body: bytes) -> Query | Batch:
 async def _respond(service: Service, asked: Query | Batch, small: bool) -> ASGIResponse:
     finder, staleness = service.replica.finder(), service.replica.staleness
     if small and isinstance(asked, Query) and _is_plain(asked) and not finder.mirror.lock.locked():
-        json = _answer(finder, asked)  # handing it to a thread would cost more than answering it
+        json = _answer(finder, asked)
     else:
         reads_redis = any(query.why for query in (asked.queries if isinstance(asked, Batch) else [asked]))
         json = await (service.explaining if reads_redis else service.searching).run(_answer, finder, asked)
@@ -57,20 +55,20 @@ async def _respond(service: Service, asked: Query | Batch, small: bool) -> ASGIR
 
 
 def _is_plain(query: Query) -> bool:
-    costly = query.why or query.diversity or query.unlike or query.offset + query.k > DEPTHS[1]
-    return query.id is not None and not costly
+    return not (query.why or query.diversity or query.unlike or query.offset + query.k > DEPTHS[1])
 
 
 def _answer(finder: Finder, asked: Query | Batch) -> bytes:
     if isinstance(asked, Query):
-        return wire.encode(_measured(finder, asked))
-    return wire.answer_each(partial(_measured, finder), asked.queries)
+        return wire.encode(next(_measured(finder, [asked])))
+    return wire.batch_of(_measured(finder, asked.queries))
 
 
-def _measured(finder: Finder, query: Query) -> Answer:
+def _measured(finder: Finder, queries: list[Query]) -> Iterator[Answer]:
     started = time.perf_counter()
-    (answer,) = finder.related([query])
-    _QUERY_SECONDS[query.by].observe(time.perf_counter() - started)
-    if not answer.related:
-        metrics.EMPTY_ANSWERS.inc()
-    return answer
+    for query, answer in zip(queries, finder.answers(queries), strict=True):
+        _QUERY_SECONDS[query.by].observe(time.perf_counter() - started)
+        if not answer.related:
+            metrics.EMPTY_ANSWERS.inc()
+        yield answer
+        started = time.perf_counter()

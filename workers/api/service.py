@@ -12,6 +12,7 @@ from indexer.store import Store
 from nearkin.errors import Unavailable
 from nearkin.settings import Settings
 from workers import metrics
+from workers.api import wire
 from workers.api.atlas import Atlas
 from workers.api.wire import AnyRequest
 from workers.status import status_of
@@ -76,6 +77,12 @@ class Service:
         self.status = Probe(lambda: status_of(settings, store), "Redis or Kafka" if settings.kafka else "Redis", 2)
         self.redis_info = Probe(store.redis.server_info, "Redis", 1)
         self.replica = Replica(store, _note_searchable).start()
+
+    async def read(self, request: AnyRequest, parse: Callable[..., T], *kinds: type) -> T:
+        """Parse a request's body."""
+        body = await wire.body(request)
+        small = len(body) <= wire.SMALL_REQUEST_BYTES
+        return parse(body, *kinds) if small else await self.searching.run(parse, body, *kinds)
 
     def close(self) -> None:
         try:

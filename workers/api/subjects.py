@@ -1,7 +1,5 @@
 """Categories and topics."""
 
-from functools import partial
-
 from litestar import get, post
 from litestar.response.base import ASGIResponse
 
@@ -25,9 +23,8 @@ async def classify(request: AnyRequest) -> ASGIResponse:
 async def classify_by_body(request: AnyRequest) -> ASGIResponse:
     """The same for a query in JSON, or for a batch of them."""
     wire.parameters(request, Nothing)
-    service, body = service_of(request), await wire.body(request)
-    asked: CategoryQuery | CategoryBatch = await service.searching.run(wire.queries, body, CategoryQuery, CategoryBatch)
-    return await _classify(service, asked)
+    service = service_of(request)
+    return await _classify(service, await service.read(request, wire.queries, CategoryQuery, CategoryBatch))
 
 
 @get("/categories", access=Access.READ, gives=Categories)
@@ -56,8 +53,8 @@ async def distribution(request: AnyRequest) -> ASGIResponse:
 async def distribution_by_body(request: AnyRequest) -> ASGIResponse:
     """The same for a query in JSON."""
     wire.parameters(request, Nothing)
-    service, body = service_of(request), await wire.body(request)
-    return await _distribution(service, await service.searching.run(wire.decode, body, Subject))
+    service = service_of(request)
+    return await _distribution(service, await service.read(request, wire.decode, Subject))
 
 
 async def _classify(service: Service, asked: CategoryQuery | CategoryBatch) -> ASGIResponse:
@@ -68,8 +65,9 @@ async def _classify(service: Service, asked: CategoryQuery | CategoryBatch) -> A
 
 
 def _predictions(finder: Finder, asked: CategoryQuery | CategoryBatch) -> Prediction | bytes:
-    answer = partial(categories.classify, finder)
-    return wire.answer_each(answer, asked.queries) if isinstance(asked, CategoryBatch) else answer(asked)
+    if isinstance(asked, CategoryQuery):
+        return next(categories.classify(finder, [asked]))
+    return wire.batch_of(categories.classify(finder, asked.queries))
 
 
 async def _distribution(service: Service, subject: Subject) -> ASGIResponse:

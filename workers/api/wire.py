@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Iterable
 from functools import cache
 from http import HTTPStatus
 from typing import Any, TypeVar, cast
@@ -19,6 +19,7 @@ from nearkin.events import parse_json
 from nearkin.messages import MAX_BODY_BYTES, MAX_QUERIES, Problem, Refused
 from workers import metrics
 
+SMALL_REQUEST_BYTES = 4096  # handing so little to a thread would cost more than the work
 MAX_JSON_VALUES = 2_000_000
 DOCUMENT_PATHS = ["/documents", "/documents/{path:path}"]
 
@@ -114,13 +115,13 @@ def queries(json: bytes, one: type[T], batch: type[B]) -> T | B:
     return convert(value, batch)
 
 
-def answer_each(answer: Callable[[T], Any], batch: Sequence[T]) -> bytes:
-    answers = []  # encoded one by one, as encoding them all at once would hold the GIL throughout
-    for position, query in enumerate(batch):
-        try:
-            answers.append(msgspec.Raw(encode(answer(query))))
-        except (BadInput, UnknownDocument) as error:
-            raise type(error)(f"{error} - at `queries[{position}]`") from None
+def batch_of(found: Iterable[Any]) -> bytes:
+    answers: list[msgspec.Raw] = []
+    try:
+        for answer in found:  # encoded one by one, as encoding them all at once would hold the GIL throughout
+            answers.append(msgspec.Raw(encode(answer)))
+    except (BadInput, UnknownDocument) as error:
+        raise type(error)(f"{error} - at `queries[{len(answers)}]`") from None
     return encode({"answers": answers})
 
 

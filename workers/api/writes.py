@@ -51,7 +51,7 @@ class Waiting(msgspec.Struct):
 async def write(request: AnyRequest) -> ASGIResponse:
     """Add, replace, patch or delete documents. Bad events of a list are refused, and the rest are written."""
     service, options = service_of(request), wire.parameters(request, Writing)
-    accepted, refused = await service.searching.run(_read, await wire.body(request))
+    accepted, refused = await service.read(request, _read)
     return await _write(service, accepted, refused, options)
 
 
@@ -93,10 +93,10 @@ async def _write(
     service: Service, accepted: dict[int, Event], refused: list[Refusal], options: Writing
 ) -> ASGIResponse:
     receipt, failures = await service.writing.run(service.writer.write, list(accepted.values()))
-    undelivered = [Refusal(at, failures[event.id]) for at, event in accepted.items() if event.id in failures]
-    for refusal in undelivered:
-        if refusal.reason.startswith("Kafka at "):  # not the event's fault, so it should be sent again
-            raise Unavailable(refusal.reason)
+    for failure in failures.values():
+        if isinstance(failure, Unavailable):  # not the event's fault, so it should be sent again
+            raise failure
+    undelivered = [Refusal(at, str(failures[event.id])) for at, event in accepted.items() if event.id in failures]
     refused = sorted([*refused, *undelivered], key=lambda refusal: refusal.position)
     written = Written(len(accepted) - len(undelivered), refused, receipt)
     if refused and not written.written:

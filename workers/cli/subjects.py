@@ -48,7 +48,7 @@ def classify(
         with open_finder(settings) as finder:
             if id is None:
                 return (print_json if json else _print_categories)(list_categories(finder))
-            prediction = classify(finder, CategoryQuery(id=stored_ids(finder, [id])[0], why=why))
+            (prediction,) = classify(finder, [CategoryQuery(id=stored_ids(finder, [id])[0], why=why)])
     return print_json(prediction) if json else _print_prediction(prediction)
 
 

@@ -5,6 +5,7 @@ each record batch as one record, after it has checked the checksum and dropped a
 """
 
 from collections.abc import Iterator, Mapping
+from copy import copy
 from functools import lru_cache
 from typing import Any
 
@@ -56,7 +57,7 @@ def _messages(record: Any) -> Iterator[Message]:
 
 
 class _WholeBatch(DefaultRecordBatch):  # type: ignore[misc]
-    __slots__ = ()
+    __slots__ = ()  # so that a batch can become one
 
     def __len__(self) -> int:
         return self.size_in_bytes
@@ -66,8 +67,9 @@ class _WholeBatch(DefaultRecordBatch):  # type: ignore[misc]
 
     def messages(self) -> Iterator[Message]:
         """The layout is at https://kafka.apache.org/documentation/#record, and the broker has checked it."""
-        self._maybe_uncompress()
-        data, end, self._buffer = bytes(self._buffer), self._pos, None
+        opened = copy(self)  # or all that was polled would come to be held decompressed
+        opened._maybe_uncompress()
+        data, end = bytes(opened._buffer), opened._pos
         base_offset, base_time, appended_at = self.base_offset, self.first_timestamp, 0
         if self.timestamp_type == self.LOG_APPEND_TIME:
             appended_at = self.max_timestamp

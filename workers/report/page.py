@@ -76,7 +76,7 @@ def _code_sections(evaluation: Evaluation) -> dict[str, Any]:
     known = np.flatnonzero(codes.known)
     if len(known) < 3:
         return {"maps": None, "codes": None}
-    vectors, signs, labels = codes.vectors[known], measures.signs(codes)[known], split.labels[split.test][known]
+    vectors, signs, labels = codes.vectors[known], codes.signs()[known], split.labels[split.test][known]
     plain = _GREY if split.label_names else _COLOURS[0]
     colours = [_COLOURS[label] if 0 <= label < len(_COLOURS) else plain for label in labels]
     spaces = {

@@ -1,15 +1,14 @@
 """Rewriting stored codes with the live model. Nothing waits for it: replicas encode for themselves meanwhile."""
 
-from collections.abc import Callable
-
 from dbn.model import Model
+from dbn.recipe import Progress
 from indexer import codes
 from indexer.registry import Registry
 from indexer.store import Store
 from workers import metrics
 
 
-def backfill(store: Store, model: Model, progress: Callable[[str, int, int], None]) -> bool:
+def backfill(store: Store, model: Model, progress: Progress) -> bool:
     """Returns False if another model went live first. Repeating it costs only a read of what is already done."""
     registry, total, done = Registry(store), max(store.count(), 1), 0
     for records in store.scan():

@@ -1,17 +1,17 @@
 """Fitting a model's topics and classifier. Neither changes its codes, and it can go live without either."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from dbn.bags import Bags
 from dbn.model import Model
+from dbn.recipe import Progress
 from indexer.codes import bags_of
 from indexer.layout import Record, decode_info
 from indexer.store import Store
 
 MAX_SCANNED = 500_000
 
-Progress = Callable[[str, int, int], None]
 
 log = logging.getLogger(__name__)
 

@@ -10,14 +10,14 @@ import msgspec
 from dbn import drift, gate
 from dbn.errors import ModelError
 from dbn.model import Model
-from dbn.recipe import Recipe
+from dbn.recipe import Progress, Recipe
 from indexer import changelog
 from indexer.codes import bags_of
 from indexer.layout import Record
 from indexer.registry import ModelRecord, Registry
 from indexer.store import Store
 from nearkin.errors import NearkinError
-from workers.trainer.parts import Progress, find_labelled, with_parts
+from workers.trainer.parts import find_labelled, with_parts
 from workers.trainer.policy import Attempt
 
 _GATE_DOCUMENTS = 2000
