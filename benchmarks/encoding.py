@@ -11,7 +11,8 @@ from threadpoolctl import threadpool_limits
 from tokenizers import Tokenizer
 from transformers import AutoModel, AutoTokenizer
 
-from benchmarks.bench import Bench, best_rate, compare
+from benchmarks.bench import Bench, best_rate, compare, show
+from dbn.analyzer import analyze
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 Encoder = Callable[[list[str]], object]
@@ -32,6 +33,8 @@ def run(bench: Bench) -> None:
             "all-MiniLM-L6-v2, bf16, first 256 tokens": _rate(_minilm(), texts[:64]),
         }
         compare("documents per CPU-second", _rate(ours, texts), peers)
+        stored = _rate(lambda batch: bench.model.encode_bags(analyze(batch)), texts)
+        show("nearkin, packing the bag too, as ingest does", f"{stored:,.0f} documents per CPU-second")
 
 
 def _rate(encode: Encoder, texts: list[str]) -> float:

@@ -20,23 +20,33 @@ from nearkin.settings import Settings
 from tests.servers import RedisServer, wait_until
 from tests.support import Role
 
+OPENSEARCH = "OpenSearch, bulks of 500, without Kafka"
+RUNS = 3  # for each side, of which the best counts: fresh memory costs a virtual machine more at some times
+
 
 def run(bench: Bench) -> None:
-    documents = bench.abstracts
-    with (
-        bench.collection(through_kafka=True) as (settings, _, redis),
-        Role("ingest", settings) as worker,
-        Role("serve", settings) as replica,
-    ):
-        spent = drain(settings, worker.wait_ready(), replica.wait_ready(), redis, documents, len(documents))
-    peers = {"the plain pipeline": len(documents) / _plain_pipeline(settings, documents)}
+    documents, ours, theirs = bench.abstracts, [], []
+    for _ in range(RUNS):
+        with (
+            bench.collection(through_kafka=True) as (settings, _, redis),
+            Role("ingest", settings) as worker,
+            Role("serve", settings) as replica,
+        ):
+            ours.append(drain(settings, worker.wait_ready(), replica.wait_ready(), redis, documents, len(documents)))
+    plain = min(_plain_pipeline(settings, documents) for _ in range(RUNS))
     with bench.opensearch() as peer:
-        before = cpu_seconds(peer.pid)
-        peer.load((doc["id"], doc["text"]) for doc in documents)
-        settle(peer.pid)
-        peers["OpenSearch, bulks of 500, without Kafka"] = len(documents) / (cpu_seconds(peer.pid) - before).sum()
-    compare("documents per CPU-second", len(documents) / spent.sum(), peers)
-    show("nearkin, microseconds a document", breakdown(spent / len(documents)))
+        for _ in range(RUNS):
+            peer.create_index()
+            settle(peer.pid)
+            before = cpu_seconds(peer.pid)
+            peer.load((doc["id"], doc["text"]) for doc in documents)
+            settle(peer.pid)
+            theirs.append(cpu_seconds(peer.pid) - before)
+    best, peers = min(ours, key=sum), {"the plain pipeline": plain, OPENSEARCH: min(map(sum, theirs))}
+    compare("documents per CPU-second", len(documents) / best.sum(), {n: len(documents) / s for n, s in peers.items()})
+    show("nearkin, microseconds a document", breakdown(best / len(documents)))
+    for name, runs in (("nearkin", ours), ("OpenSearch", theirs)):
+        show(f"{name}, microseconds in each run", ", ".join(f"{run.sum() / len(documents) * 1e6:.1f}" for run in runs))
 
 
 def breakdown(seconds: np.ndarray) -> str:

@@ -18,6 +18,7 @@ from sklearn.preprocessing import Normalizer
 from benchmarks import opensearch
 from benchmarks.bench import Bench, show
 from benchmarks.corpora import Doc
+from dbn.evaluation.halves import halve_text
 from tests.support import as_lines, nearkin
 
 CORPORA = ["20news", "reuters", "wikispeedia", "livedoor", "arxiv"]

@@ -14,6 +14,7 @@ from benchmarks.bench import Bench, load, show, spread
 from benchmarks.corpora import Doc
 from benchmarks.ingest import breakdown, drain
 from benchmarks.queries import by_id, measure
+from dbn.evaluation.halves import halve_text
 from indexer.store import Store
 from nearkin.settings import Settings
 from tests.support import Role, make_live, nearkin
@@ -23,7 +24,7 @@ HALVES, BOOKS, ABSTRACTS_A_BOOK = 1000, 500, 300
 
 
 def run(bench: Bench) -> None:
-    cut = [corpora.halves(doc["text"]) for doc in bench.corpus("arxiv", "test")[:HALVES]]
+    cut = [halve_text(doc["text"]) for doc in bench.corpus("arxiv", "test")[:HALVES]]
     for size in SIZES:
         print(f" {size:,} abstracts")
         _through_kafka(bench, lambda size=size: corpora.recombined(bench.abstracts, size), size, cut)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from benchmarks import corpora
 from benchmarks.bench import Bench, load, show
+from dbn.evaluation.halves import halve_text
 from indexer.finder import Finder
 from indexer.mirror import Mirror
 from nearkin.queries import Query
@@ -21,7 +21,7 @@ STRANGERS = {
 
 
 def run(bench: Bench) -> None:
-    cut = [corpora.halves(doc["text"]) for doc in bench.corpus("arxiv", "test")[:1000]]
+    cut = [halve_text(doc["text"]) for doc in bench.corpus("arxiv", "test")[:1000]]
     seconds = [{"id": f"second{n}", "text": text, "meta": {"half": n}} for n, (_, text) in enumerate(cut)]
     with bench.collection() as (_, store, _):
         load(store, bench.abstracts + seconds)

@@ -92,7 +92,7 @@ class Rows:
         `squares` has one sum a row, not one a weight, and only the rows of words that occur are touched.
         """
         if self.compiled:
-            _descend(*_arrays(self.columns, self.values, weight, squares, gradient), rate)
+            _descend(rate, *_arrays(self.columns, self.values, weight, squares, gradient))
         else:
             step = self.transposed_times(gradient)
             squares += step.square().mean(1)
@@ -141,7 +141,7 @@ def _add_transposed(columns: Array, values: Array, matrix: Array, product: Array
 
 
 @reordered
-def _descend(columns: Array, values: Array, weight: Array, squares: Array, gradient: Array, rate: float) -> None:
+def _descend(rate: float, columns: Array, values: Array, weight: Array, squares: Array, gradient: Array) -> None:
     # Chain the entries of each column, so that a row of `weight` is read and written once.
     entries, width = values.reshape(-1), values.shape[1]
     last, previous = np.full(len(weight), -1, np.int32), np.empty(len(entries), np.int32)

@@ -236,3 +236,14 @@ def test_a_text_scores_one_against_itself(large):
     record = planted(1, 9)[0]
     (hit,) = ask(large, text=f"{record['title']} {record['text']}", k=1).related
     assert (hit.id, round(hit.score, 3)) == ("d9", 1)
+
+
+def test_a_remembered_filter_takes_in_later_batches(store):
+    mirror, colours = Mirror.load(store, None), ["red", "blue", "red", True, 1, "blue", "red"]
+    for start in range(0, 30, 5):
+        put(store, [{"id": n, "text": f"same own{n}", "meta": {"c": colours[n % 7]}} for n in range(start, start + 5)])
+        mirror.catch_up()
+        for wanted in ("red", "blue", True, 1):
+            query = Query(text="same", where={"c": wanted}, k=30, collapse=False)
+            found = {int(hit.id) for hit in Finder(store, mirror).related([query])[0].related}
+            assert found == {n for n in range(start + 5) if colours[n % 7] is wanted}

@@ -8,7 +8,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from kafka import KafkaConsumer, TopicPartition
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 from nearkin import delivery
 from nearkin.broker import NATIVE_HEADER, topic_id
@@ -205,3 +205,13 @@ def test_bad_events_and_a_closed_publisher_are_refused_at_once(publisher):
 def test_a_malformed_receipt_is_refused(receipt):
     with pytest.raises(BadInput, match="not a receipt"):
         parse_receipt(receipt)
+
+
+def test_an_id_goes_to_the_partition_that_any_other_producer_gives_its_key(publisher, kafka, topic):
+    ids = [f"é{number}" * (number % 5 + 1) for number in range(60)]
+    for id in ids:
+        publisher.delete(id)
+    publisher.flush()
+    with KafkaProducer(bootstrap_servers=kafka.address) as other:
+        theirs = {id: other.send(topic, None, id.encode()).get(10).partition for id in ids}
+    assert {(record.key.decode(), record.partition) for record in written(kafka, topic)} == set(theirs.items())

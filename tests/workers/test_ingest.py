@@ -1,12 +1,14 @@
 """From real Kafka to the store."""
 
 import json
+import random
 import threading
+import time
 from contextlib import contextmanager
 
 import msgspec
 import pytest
-from kafka import KafkaProducer, TopicPartition
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 from indexer.layout import decode_info
 from indexer.store import Store
@@ -14,6 +16,7 @@ from nearkin import Publisher, broker
 from nearkin.publisher import parse_receipt
 from tests.servers import wait_until
 from tests.support import Role, as_lines, fresh_settings, make_live, nearkin, planted, small_model
+from workers.ingest import fetched
 from workers.ingest.consumer import Ingest
 
 
@@ -112,16 +115,63 @@ def test_ingest_over_sasl_and_tls(collection, store, kafka):
 
 
 def test_aborted_transactions_are_not_indexed(collection, store):
-    with raw_producer(collection, transactional_id=collection.topic) as producer:
+    with raw_producer(collection, transactional_id=collection.topic, linger_ms=100) as producer:
         producer.init_transactions()
         for id, end in (("kept", producer.commit_transaction), ("aborted", producer.abort_transaction)):
             producer.begin_transaction()
-            producer.send(collection.topic, json.dumps({"id": id, "text": "x"}).encode(), partition=0)
+            for number in range(3):
+                producer.send(collection.topic, json.dumps({"id": f"{id}{number}", "text": "x"}).encode(), partition=0)
             producer.flush()
             end()
     with ingesting(collection):
-        wait_until(lambda: store.state().positions(collection.topic).get(0) == 4, "the markers to be passed")
-    assert stored_ids(store) == {"kept"}
+        wait_until(lambda: store.state().positions(collection.topic).get(0) == 8, "the markers to be passed")
+    assert stored_ids(store) == {"kept0", "kept1", "kept2"}
+
+
+@pytest.mark.parametrize("times", ["CreateTime", "LogAppendTime"])
+def test_whole_batches_give_the_messages_that_the_library_gives(collection, kafka, times, monkeypatch):
+    with kafka.admin() as admin:
+        wanted = {"num_partitions": 2, "configs": {"message.timestamp.type": times}}
+        admin.create_topics({collection.topic: wanted}, wait_for_metadata=True)
+    chance, now = random.Random(0), int(time.time() * 1000)
+    hidden = ("trace", b"\x0enearkin\x021")
+    headers = [[], [broker.NATIVE_HEADER], [hidden], [hidden, broker.NATIVE_HEADER], [("nearkin", b"2")]]
+    with raw_producer(collection, compression_type="zstd", linger_ms=50, batch_size=1 << 19) as producer:
+        for number in range(900):
+            key, value = chance.choice([None, b"", b"k" * 70]), chance.choice([b"", chance.randbytes(9000)])
+            value = None if key and number % 7 == 0 else value
+            producer.send(collection.topic, value, key, chance.choice(headers), number % 2, now - chance.randrange(999))
+            if number in (0, 500):
+                producer.flush()
+    starts = {TopicPartition(collection.topic, 0): 0, TopicPartition(collection.topic, 1): 37}
+    monkeypatch.setattr(fetched, "PORTION_EVENTS", 100)
+
+    def read(prepare, messages_of):
+        found = {partition: [] for partition in starts}
+        with KafkaConsumer(bootstrap_servers=collection.kafka) as consumer:
+            prepare(consumer)
+            consumer.assign(list(starts))
+            for partition, start in starts.items():
+                consumer.seek(partition, start)
+            while polled := sum(map(len, found.values())) < 900 - 37 and consumer.poll(10_000, max_records=100):
+                for portion in messages_of(polled):
+                    assert sum(map(len, portion.values())) <= 100
+                    for partition, messages in portion.items():
+                        found[partition] += messages
+        return found
+
+    def as_message(record):
+        return record.offset, record.timestamp, record.key, record.value, broker.NATIVE_HEADER in record.headers
+
+    def in_portions(polled):
+        whole.extend(record for own in polled.values() for record in own if not isinstance(record.value, bytes | None))
+        return fetched.portions(polled, starts)
+
+    whole = []
+    plain = read(lambda _: None, lambda polled: [{p: list(map(as_message, own)) for p, own in polled.items()}])
+    assert [len(own) for own in plain.values()] == [450, 413]
+    assert read(fetched.keep_batches_whole, in_portions) == plain
+    assert whole, "kafka-python no longer uses the hook"
 
 
 def test_dead_letters_are_kept_and_replayed_without_undoing_later_events(collection, store):

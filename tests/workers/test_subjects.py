@@ -130,6 +130,9 @@ def test_http_and_the_client(trained):
             assert (own.label, own.confidence, guessed.label, guessed.why[0][:6]) == ("sport", 1, "sport", "topic4")
             assert client.classify(text=planted_text(100)).label == client.related("d100").related[0].category
             assert [(each.label, each.size) for each in client.categories().categories] == [(n, 60) for n in NAMES]
+            mixed = [CategoryQuery(text=planted_text(n), why=n == 2) for n in range(4)]
+            mixed.insert(1, CategoryQuery(id="d4"))
+            assert client.classify_many(mixed) == [client.classify(q.id, text=q.text, why=q.why) for q in mixed]
             with pytest.raises(UnknownDocument, match=r"queries\[1\]"):
                 client.classify_many([CategoryQuery(id="d4"), CategoryQuery(id="nobody")])
 
