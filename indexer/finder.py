@@ -54,9 +54,11 @@ class Finder:
             rows = np.flatnonzero(self.index.alive)
         for start in range(0, len(rows), _DOCUMENTS_PER_STEP):
             with self.mirror.lock:
-                ids = self.index.ids  # an edit meanwhile has moved its document to a new row
-                latest = ids.latest([ids[row] for row in rows[start : start + _DOCUMENTS_PER_STEP].tolist()])
-                documents = self._documents(latest[self.index.alive[latest]].tolist())
+                index, alive = self.index, self.index.alive
+                step = rows[start : start + _DOCUMENTS_PER_STEP].tolist()
+                # An edit meanwhile has moved its document to a new row.
+                latest = [row if alive[row] else index.find(index.ids[row].decode()) for row in step]
+                documents = self._documents([row for row in latest if row is not None])
             yield from documents
 
     def duplicates(self) -> list[list[str]]:

@@ -7,8 +7,7 @@ from dbn.bags import Array
 from indexer.rows import Rows
 
 _LINKS = 8
-# A wide search makes up for a narrow build, and costs a query far less than a wide build costs ingest.
-_BUILD_WIDTH, _SEARCH_WIDTH = 18, 128
+_BUILD_WIDTH = 18  # narrow, since a wider search makes up for it at far less cost than a wider build
 _REMEMBERED_VECTORS = 20_000
 
 
@@ -22,7 +21,6 @@ class Graph:
     def __init__(self, dimensions: int) -> None:
         self._hnsw = hnswlib.Index("l2", dimensions)
         self._hnsw.init_index(1024, M=_LINKS, ef_construction=_BUILD_WIDTH)
-        self._hnsw.set_ef(_SEARCH_WIDTH)
         self._lately: dict[bytes, int] = {}
         self._twins: dict[int, set[int]] = {}  # a point's live rows, where it has had several
         self._point_of: dict[int, int] = {}
@@ -50,10 +48,11 @@ class Graph:
             self._hnsw.mark_deleted(point)
             self._points -= 1
 
-    def nearest(self, vector: Array, size: int) -> Array | None:
+    def nearest(self, vector: Array, size: int, search_width: int) -> Array | None:
         """The rows at the `size` nearest points, or None if the graph cannot supply that many."""
         if size > self._points:
             return None
+        self._hnsw.set_ef(search_width)
         try:
             points: Array = self._hnsw.knn_query(vector, size, num_threads=1)[0][0].view(np.int64)
         except RuntimeError:

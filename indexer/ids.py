@@ -5,10 +5,11 @@ from itertools import accumulate
 
 import numpy as np
 
-from dbn.bags import Array, offsets_of
-from dbn.compiled import int64, kernel, prefetch
+from dbn.bags import Array
+from dbn.compiled import kernel, prefetch
 
 _ROW_BITS = 32
+_TAG, _ROW = (1 << 31) - 1, (1 << _ROW_BITS) - 1
 _AHEAD = 8
 
 
@@ -21,8 +22,8 @@ class Packed:
     def __len__(self) -> int:
         return len(self._ends) - 1
 
-    def __getitem__(self, row: int) -> bytes:
-        return bytes(self._data[self._ends[row] : self._ends[row + 1]])
+    def __getitem__(self, row: int) -> bytearray:
+        return self._data[self._ends[row] : self._ends[row + 1]]
 
     def extend(self, items: list[bytes]) -> None:
         self._ends.extend(accumulate(map(len, items), initial=self._ends.pop()))
@@ -34,24 +35,25 @@ class Ids(Packed):
 
     def __init__(self, expected: int) -> None:
         super().__init__()
-        self._slots = np.zeros(_table_size(expected), np.int64)  # 31 bits of the hash, then the row + 1
+        self._slots = np.zeros(_table_size(expected), np.int64)  # a tag from the hash, then the row + 1
 
-    def latest(self, ids: list[bytes]) -> Array:
-        """Each one's row, or -1."""
-        return self._look_up(ids, -1)
+    def latest(self, id: bytes) -> int:
+        """Its row, or -1. For one id, calling compiled code would cost several times as much."""
+        tag, mask = hash(id) & _TAG, len(self._slots) - 1
+        slot = tag & mask
+        while entry := self._slots.item(slot):
+            if entry >> _ROW_BITS == tag and self[row := (entry & _ROW) - 1] == id:
+                return row
+            slot = slot + 1 & mask
+        return -1
 
     def append(self, ids: list[bytes]) -> Array:
         """Give each a new row. Returns the rows that they had, or -1."""
-        first = len(self)
         self.extend(ids)
         if (size := _table_size(len(self))) > len(self._slots):
             self._slots = _moved(self._slots, size)
-        return self._look_up(ids, first)
-
-    def _look_up(self, ids: list[bytes], first: int) -> Array:
-        hashes = np.fromiter(map(hash, ids), np.int64, len(ids))
-        stored = np.frombuffer(self._data, np.uint8), np.frombuffer(self._ends, np.int64)
-        return _look_up(self._slots, *stored, hashes, np.frombuffer(b"".join(ids), np.uint8), offsets_of(ids), first)
+        tags = np.fromiter(map(hash, ids), np.int64, len(ids)) & _TAG
+        return _enter_last(self._slots, np.frombuffer(self._data, np.uint8), np.frombuffer(self._ends, np.int64), tags)
 
 
 def _table_size(rows: int) -> int:
@@ -59,26 +61,24 @@ def _table_size(rows: int) -> int:
 
 
 @kernel
-def _look_up(slots: Array, data: Array, ends: Array, hashes: Array, asked: Array, offsets: Array, first: int) -> Array:
-    """Unless `first` is negative, the ids are given the rows from there on."""
-    rows, mask = np.full(len(hashes), -1, np.int64), len(slots) - 1
-    for i in range(len(hashes)):
-        prefetch(slots, hashes[min(i + _AHEAD, len(hashes) - 1)] & mask)
-        tag, size = hashes[i] & (1 << 31) - 1, offsets[i + 1] - offsets[i]
-        slot = tag & mask
+def _enter_last(slots: Array, data: Array, ends: Array, tags: Array) -> Array:
+    earlier, mask = np.full(len(tags), -1, np.int64), len(slots) - 1
+    for i, tag in enumerate(tags):
+        prefetch(slots, tags[min(i + _AHEAD, len(tags) - 1)] & mask)
+        row, slot = len(ends) - 1 - len(tags) + i, tag & mask
         while slots[slot]:
-            row = int64(np.uint32(slots[slot])) - 1
-            if slots[slot] >> _ROW_BITS == tag and ends[row + 1] - ends[row] == size:
-                same = 0
-                while same < size and data[ends[row] + same] == asked[offsets[i] + same]:
-                    same += 1
-                if same == size:
-                    rows[i] = row
-                    break
+            other = (slots[slot] & _ROW) - 1
+            if slots[slot] >> _ROW_BITS == tag and _are_equal(data, ends, row, other):
+                earlier[i] = other
+                break
             slot = slot + 1 & mask
-        if first >= 0:
-            slots[slot] = tag << _ROW_BITS | first + i + 1
-    return rows
+        slots[slot] = tag << _ROW_BITS | row + 1
+    return earlier
+
+
+@kernel
+def _are_equal(data: Array, ends: Array, row: int, other: int) -> bool:
+    return np.array_equal(data[ends[row] : ends[row + 1]], data[ends[other] : ends[other + 1]])
 
 
 @kernel

@@ -53,12 +53,12 @@ class Index:
     def __init__(self, source: Model | Lexicon, expected: int = 0) -> None:
         self.model = source if isinstance(source, Model) else None
         self.lexicon = source.lexicon if isinstance(source, Model) else source
-        self._classifier = self.model.classifier if self.model else None
+        self.classifier = self.model.classifier if self.model else None
         self.ids, self.infos, self._live = Ids(expected), Packed(), 0
         self.rows = reserved(self.prepare([]).rows, expected + 1)
         self._alive = np.zeros(len(self.rows.ties), np.bool_)
         self.categories, self.confidences = Derived[str]("category"), Derived[float]("confidence")
-        self.filters = Filters(self.categories, self.confidences) if self._classifier else Filters()
+        self.filters = Filters(self.categories, self.confidences) if self.classifier else Filters()
         self.postings = Postings()
         self.graph: Graph | None = None
 
@@ -78,7 +78,7 @@ class Index:
         return len(self.ids) - len(self)
 
     def find(self, document_id: str | int) -> int | None:
-        row = int(self.ids.latest([str(document_id).encode(errors="surrogatepass")])[0])
+        row = self.ids.latest(str(document_id).encode(errors="surrogatepass"))
         return row if row >= 0 and self._alive[row] else None
 
     def row(self, document_id: str | int) -> int:
@@ -103,7 +103,7 @@ class Index:
         found = codes.of_records(self.model, records, weighted) if self.model else None
         rows = make_rows(weighted, found, hash_words([record.id.decode() for record in records]))
         infos = [decode_info(record.info) for record in records]
-        guesses = predicted(self._classifier, weighted) if self._classifier else []
+        guesses = predicted(self.classifier, weighted) if self.classifier else []
         guesses = [(info.label, 1.0) if info.label else guess for info, guess in zip(infos, guesses, strict=False)]
         return Prepared(rows, Described([_filterable(info) for info in infos]), guesses)
 
@@ -115,7 +115,8 @@ class Index:
         self.rows, self._alive = appended(self.rows, start, prepared.rows), with_room(self._alive, end)
         self._alive[start:end] = True
         self._live += len(records)
-        self._kill(self.ids.append([record.id for record in records]))
+        replaced = self.ids.append([record.id for record in records])
+        self._kill(replaced[replaced >= 0].tolist())
         self.infos.extend([record.info for record in records])
         self.postings.add(self.rows, start, end)
         self.filters.extend(start, prepared.described)
@@ -123,11 +124,11 @@ class Index:
         self.confidences.extend([confidence for _, confidence in prepared.guesses])
 
     def remove(self, ids: Iterable[bytes]) -> None:
-        self._kill(self.ids.latest(list(ids)))
+        self._kill(map(self.ids.latest, ids))
 
-    def _kill(self, rows: Array) -> None:
-        for row in rows[rows >= 0].tolist():
-            if self._alive[row]:
+    def _kill(self, rows: Iterable[int]) -> None:
+        for row in rows:
+            if row >= 0 and self._alive[row]:
                 self._alive[row], self._live = False, self._live - 1
                 if self.graph:
                     self.graph.remove(self.rows, row)

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from typing import Self
 
 from dbn.errors import ModelError
@@ -12,13 +12,13 @@ from dbn.model import Model
 from indexer import changelog
 from indexer.codes import bags_of
 from indexer.index import Index
-from indexer.layout import Record
 from indexer.registry import Registry
 from indexer.store import Store
 
 LEXICON_SAMPLE = 20_000
 # The lock is held for this many rows at a time, which keeps a waiting query's delay under a millisecond.
 _ROWS_PER_STEP = 500
+_IDS_PER_FETCH = 4000  # the memory that a larger reply takes is never given back
 _PAGES_BETWEEN_FOLLOWS = 200
 
 log = logging.getLogger(__name__)
@@ -64,9 +64,9 @@ class Mirror:
         """Apply the next few changes. Raises `LostTrack` if they can no longer be known."""
         started = time.time()
         changes = changelog.read(self._store, self._cursors)
-        if changes.ids:
-            records, self.seen = changelog.fetch(self._store, changes.ids, self.seen)
-            self._apply(records, changes.ids.difference(record.id for record in records))
+        if ids := list(changes.ids):
+            for start in range(0, len(ids), _IDS_PER_FETCH):
+                self._refresh(ids[start : start + _IDS_PER_FETCH])
         elif changes.state:
             if changes.state.heads != self.seen.heads:
                 raise changelog.LostTrack
@@ -80,9 +80,11 @@ class Mirror:
         while not self.follow().state:
             pass
 
-    def _apply(self, records: Sequence[Record], deleted: Iterable[bytes]) -> None:
-        with self.lock:
-            self.index.remove(deleted)
+    def _refresh(self, ids: list[bytes]) -> None:
+        records, self.seen = changelog.fetch(self._store, ids, self.seen)
+        if len(records) < len(ids):
+            with self.lock:
+                self.index.remove(set(ids).difference(record.id for record in records))
         for start in range(0, len(records), _ROWS_PER_STEP):
             step = records[start : start + _ROWS_PER_STEP]
             prepared = self.index.prepare(step)

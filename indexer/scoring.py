@@ -4,7 +4,7 @@ import numpy as np
 
 from dbn.bags import Array
 from dbn.compiled import inlined, int64, kernel, popcount, prefetch
-from indexer.heap import order_key
+from indexer.heap import SCORE_STEPS, order_key
 from indexer.rows import FEWEST_KEPT, Rows
 
 TERMS, RANKED, VECTOR, BITS = range(4)
@@ -108,7 +108,7 @@ def distinct_except(candidates: Array, hidden: Array) -> Array:
 
 @kernel
 def best_first(candidates: Array, found: Array, ties: Array) -> tuple[Array, Array]:
-    """The candidates that score above zero, in order, with their scores."""
+    """The candidates that score above zero, in order, with their scores as they are reported."""
     keys = np.empty(len(candidates), np.int64)
     for i, row in enumerate(candidates):
         keys[i] = -order_key(found[i], ties[row])
@@ -116,7 +116,7 @@ def best_first(candidates: Array, found: Array, ties: Array) -> tuple[Array, Arr
     related = 0
     while related < len(order) and -keys[order[related]] >> 32:
         related += 1
-    return candidates[order[:related]], found[order[:related]]
+    return candidates[order[:related]], (-keys[order[:related]] >> 32) / SCORE_STEPS
 
 
 @inlined

@@ -20,6 +20,7 @@ _SPARE = 8
 _VARIED_FROM = 100
 _SCORE_ALL_UP_TO = 1000
 _WAYS = {"ranked": RANKED, "vector": VECTOR, "bits": BITS}
+_GRAPH_WIDTHS = {RANKED: 48, VECTOR: 128}  # what the graph misses, `ranked` still finds by bits or by terms
 _NO_ROWS = np.zeros(0, np.int64)
 
 # Where a query's terms and codes are: a row of the index, or of a batch of texts.
@@ -87,13 +88,13 @@ class Search:
             if complete or copies <= width - depth:
                 break
             width *= 4
-        ranking = _Ranking(rows[leaders], scores[leaders].round(6), counts)
+        ranking = _Ranking(rows[leaders], scores[leaders], counts)
         if query.min_score:
             ranking = _Ranking(*(part[ranking.scores >= query.min_score] for part in ranking))
         if query.diversity:
             ranking = self._diversified(ranking, needed)
         apart = apart[: query.k]
-        return ranking, _Ranking(rows[apart], scores[apart].round(6), np.zeros_like(apart))
+        return ranking, _Ranking(rows[apart], scores[apart], np.zeros(len(apart), np.int64))
 
     def _candidates(self, width: int) -> Array:
         index, found = self._index, [_NO_ROWS]
@@ -115,7 +116,7 @@ class Search:
     def _near_vector(self, vector: Array, width: int) -> list[Array]:
         """From the graph as far as it reaches, and from a scan beyond that. Filters are scanned: it is quicker."""
         graph, rows = self._index.graph, self._index.rows
-        linked = graph.nearest(vector, width) if graph and not self._query.where else None
+        linked = graph.nearest(vector, width, _GRAPH_WIDTHS[self._by]) if graph and not self._query.where else None
         found, start = ([linked], graph.reached) if graph and linked is not None else ([], 0)
         if start < len(self._allowed):
             found.append(nearest_vectors(rows.vectors, rows.has_codes, rows.ties, self._allowed, start, vector, width))
@@ -149,9 +150,11 @@ class Search:
 
     def _hits(self, ranking: _Ranking) -> list[Hit]:
         index, hits = self._index, []
-        for row, score, copies in zip(*(part.tolist() for part in ranking), strict=True):
+        for row, score, copies in zip(
+            ranking.rows.tolist(), ranking.scores.tolist(), ranking.copies.tolist(), strict=True
+        ):
             info = decode_info(index.infos[row])
-            hit = Hit(index.ids[row].decode(), score, info.title, info.meta, info.label, copies)
-            hit.category, hit.confidence = index.categories[row], index.confidences[row]
-            hits.append(hit)
+            hits.append(Hit(index.ids[row].decode(), score, info.title, info.meta, info.label, copies))
+            if index.classifier:
+                hits[-1].category, hits[-1].confidence = index.categories[row], index.confidences[row]
         return hits

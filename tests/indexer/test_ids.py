@@ -14,7 +14,7 @@ def check_against_a_dict(added):
         latest |= {id: row for row, id in enumerate(batch, len(listed))}
         listed += batch
     assert [ids[row] for row in range(len(ids))] == listed
-    assert ids.latest([*latest, b"never"]).tolist() == [*latest.values(), -1]
+    assert list(map(ids.latest, [*latest, b"never"])) == [*latest.values(), -1]
 
 
 @given(batches)

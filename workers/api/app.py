@@ -1,11 +1,8 @@
 """The routes, put together behind the guard."""
 
-from typing import Any
-
 from litestar import Litestar, route
-from litestar.connection import ASGIConnection
 from litestar.datastructures import State
-from litestar.handlers import BaseRouteHandler, HTTPRouteHandler
+from litestar.handlers import HTTPRouteHandler
 from litestar.response.base import ASGIResponse
 
 from nearkin.messages import MAX_BODY_BYTES
@@ -26,14 +23,14 @@ _ROUTES = [
 
 
 def create_app(service: Service, guard: Guard) -> Litestar:
-    async def admit(connection: ASGIConnection[Any, Any, Any, Any], handler: BaseRouteHandler) -> None:
-        if connection.scope.get("method") != "OPTIONS":
-            guard.check(handler.opt["access"], dict(connection.scope["headers"]))
+    async def admit(request: wire.AnyRequest) -> None:
+        if request.method != "OPTIONS":
+            guard.check(request.route_handler.opt["access"], dict(request.scope["headers"]))
 
     paths = sorted({path for handler in _ROUTES for path in handler.paths})
     return Litestar(
         [*map(_options, paths), *_ROUTES, *page.static_routes(), openapi.route(_ROUTES, guard.has_keys)],
-        guards=[admit],
+        before_request=admit,  # as one of Litestar's guards, it would copy the handler for each request
         state=State({"service": service}),
         exception_handlers={Exception: wire.problem},
         request_max_body_size=MAX_BODY_BYTES,

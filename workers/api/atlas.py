@@ -73,14 +73,14 @@ class _Layout(NamedTuple):
 
 
 class _Documents(NamedTuple):
-    ids: list[bytes]
-    infos: list[bytes]
+    ids: list[str]
+    infos: list[bytearray]
     vectors: Array
     topics: list[int | None]
 
     def points(self, layout: _Layout) -> list[Point]:
         titles = (title and title[:_TITLE_CHARACTERS] for title in (decode_info(info).title for info in self.infos))
-        return list(map(Point, map(bytes.decode, self.ids), titles, layout.places_of(self.vectors), self.topics))
+        return list(map(Point, self.ids, titles, layout.places_of(self.vectors), self.topics))
 
 
 class Atlas:
@@ -137,5 +137,5 @@ def _documents(finder: Finder, rows: list[int]) -> _Documents:
     index = finder.index
     codes, topics = index.codes(rows), index.model.topics if index.model else None
     main = topics.nearest(codes)[0].tolist() if topics else [-1] * len(rows)
-    ids, infos = [index.ids[row] for row in rows], [index.infos[row] for row in rows]
+    ids, infos = [index.ids[row].decode() for row in rows], [index.infos[row] for row in rows]
     return _Documents(ids, infos, codes.vectors * codes.known[:, None], [None if each < 0 else each for each in main])
