@@ -1,6 +1,6 @@
 """For each term, the rows that have it among their strongest.
 
-Lists live in one arena, in blocks that double when full. Terms share a list when their hashes end alike, which only
+Lists live in one arena, in blocks that grow by a few set sizes. Terms share a list when their hashes end alike, which only
 adds a few candidates that rescoring then drops.
 """
 
@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from dbn.bags import Array
-from dbn.compiled import inlined, int64, kernel, prefetch, trailing_zeros
+from dbn.compiled import inlined, int64, kernel, leading_zeros, prefetch, trailing_zeros
 from dbn.lanes import at_least, load, store
 from indexer.heap import new_heap, replace_worst, rows_in
 from indexer.rows import Rows, with_room
@@ -17,6 +17,7 @@ from indexer.rows import Rows, with_room
 POSTED_TERMS = 32
 _ASKED_TERMS = 48
 _LISTS = 1 << 20
+_SIZE_BITS = 2  # block sizes have this many bits after the first: 8, 10, 12, 14, 16, 20...
 _WEIGHT_BITS = 5
 _WEIGHT_STEPS = (1 << _WEIGHT_BITS) - 1
 MAX_ROWS = 1 << 32 - _WEIGHT_BITS
@@ -30,7 +31,7 @@ class Postings:
         self.lists = np.zeros((_LISTS, 2), np.uint32)  # each list's start in the arena, and its length
         self.arena = np.zeros(1 << 16, np.uint32)
         # For each size class, the first free block, which holds the next. The last entry is the arena's used end.
-        self._free = np.zeros(34, np.int64)
+        self._free = np.zeros(32 << _SIZE_BITS, np.int64)
         self._free[-1] = 1
         self._sums = np.zeros(0, np.uint16)
 
@@ -74,21 +75,22 @@ def _post(rows: Rows, first: int, end: int, lists: Array, arena: Array, free: Ar
         if slot >= indptr[row + 1]:
             continue
         term = hashes[slot] & _LISTS - 1
+        # Every list is a cache miss or two, so those of later terms are asked for now.
+        prefetch(lists, 2 * (hashes[min(slot + 16, len(hashes) - 1)] & _LISTS - 1))
         start, length = int64(lists[term, 0]), int64(lists[term, 1])
-        if length & length - 1 == 0:
-            size_class = 0
-            while 1 << size_class <= length:
-                size_class += 1
+        shift = max(0, 63 - _SIZE_BITS - leading_zeros(length))
+        if length >> shift << shift == length:
+            size_class, size = (shift << _SIZE_BITS) + (length >> shift) + 1, length + (1 << shift)
             block = free[size_class]
             if block:
                 free[size_class] = arena[block]
-            elif free[-1] + (1 << size_class) > len(arena):
+            elif free[-1] + size > len(arena):
                 return at
             else:
                 block = free[-1]
-                free[-1] += 1 << size_class
+                free[-1] += size
             for i in range(length):
-                arena[block + i] = arena[start + i]
+                arena[np.uint64(block + i)] = arena[np.uint64(start + i)]
             if length:
                 arena[start], free[size_class - 1] = free[size_class - 1], start
             lists[term, 0] = start = block

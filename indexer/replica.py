@@ -1,5 +1,6 @@
 """A mirror that keeps itself current in the background, and is replaced whole when following is not enough."""
 
+import ctypes
 import logging
 import threading
 import time
@@ -28,8 +29,11 @@ _LINKS_PER_STEP = 100
 _LINKING_SECONDS = 0.005
 _PAGE_BESIDE_QUERIES = 100
 _LINKS_BESIDE_QUERIES = 500
+_ROWS_BETWEEN_TRIMS = 20_000
 
 log = logging.getLogger(__name__)
+# glibc keeps what outgrown arrays and replaced indexes have freed, until it is asked to give it back.
+_malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: 0)
 
 
 class Replica:
@@ -48,6 +52,7 @@ class Replica:
         self._advanced = threading.Condition()
         self._lost_at: float | None = None
         self._bad_model: tuple[str | None, float] = (None, 0.0)
+        self._trimmed_at: tuple[int, int] | None = None
         self.rebuilds = 0
         self.last_turn = time.monotonic()
 
@@ -86,6 +91,7 @@ class Replica:
             self.last_turn = time.monotonic()
             try:
                 if not self._turn():
+                    self._give_back_memory()
                     pulse = changelog.wait(self.store, pulse, 0.02 if self._builder else _IDLE_SECONDS)
                 complaint = ""
             except Unavailable as error:
@@ -124,6 +130,12 @@ class Replica:
                 mirror.index.link(_LINKS_PER_STEP)
             time.sleep(0)  # a waiting query gets its turn
         return not changes.state or mirror.index.unlinked >= _LINKS_PER_STEP
+
+    def _give_back_memory(self) -> None:
+        rows = len(self._mirror.index.ids) if self._mirror else 0
+        if (now := (self.rebuilds, rows // _ROWS_BETWEEN_TRIMS)) != self._trimmed_at:
+            self._trimmed_at = now
+            _malloc_trim(0)
 
     def _cause_to_rebuild(self) -> str | None:
         if not self._mirror:
