@@ -3,7 +3,10 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
 from typing import Self
 
 from dbn.errors import ModelError
@@ -11,7 +14,8 @@ from dbn.lexicon import Lexicon
 from dbn.model import Model
 from indexer import changelog
 from indexer.codes import bags_of
-from indexer.index import Index
+from indexer.index import Index, Prepared
+from indexer.layout import Record
 from indexer.registry import Registry
 from indexer.store import Store
 
@@ -19,6 +23,7 @@ LEXICON_SAMPLE = 20_000
 # The lock is held for this many rows at a time, which keeps a waiting query's delay under a millisecond.
 _ROWS_PER_STEP = 500
 _IDS_PER_FETCH = 4000  # the memory that a larger reply takes is never given back
+_PAGE, _GENTLE_PAGE = 2000, 100
 _PAGES_BETWEEN_FOLLOWS = 200
 
 log = logging.getLogger(__name__)
@@ -43,17 +48,24 @@ class Mirror:
 
     @classmethod
     def load(
-        cls, store: Store, model: Model | None, page: int = 2000, pause: Callable[[], None] = lambda: None
+        cls, store: Store, model: Model | None, pause: Callable[[], None] = lambda: None, gently: bool = False
     ) -> Self:
-        """Blocks until the index is whole. Without a model, term weights come from the collection itself."""
+        """Blocks until the index is whole. Without a model, term weights come from the collection itself.
+
+        `gently` takes small steps on one core, so that queries of another index go on beside it.
+        """
         while True:
             mirror = cls(store, model or Lexicon.fit(bags_of(store.sample(LEXICON_SAMPLE))))
+            pages = store.scan(_GENTLE_PAGE if gently else _PAGE)
             try:
-                for number, records in enumerate(store.scan(page), 1):
-                    mirror.index.add(records, mirror.index.prepare(records))
-                    if number % _PAGES_BETWEEN_FOLLOWS == 0:
-                        mirror.catch_up()
-                    pause()
+                # Nothing is read ahead past a catch-up, or an older record could come after a newer one.
+                for first in pages:
+                    some = chain([first], islice(pages, _PAGES_BETWEEN_FOLLOWS))
+                    prepare = mirror.index.prepare
+                    for records, prepared in ((p, prepare(p)) for p in some) if gently else _overlapped(prepare, some):
+                        mirror.index.add(records, prepared)
+                        pause()
+                    mirror.catch_up()
                 mirror.catch_up()
             except changelog.LostTrack:
                 log.warning("the change log moved on while the index was loading; loading it again")
@@ -90,6 +102,20 @@ class Mirror:
             prepared = self.index.prepare(step)
             with self.lock:
                 self.index.add(step, prepared)
+
+
+def _overlapped(
+    prepare: Callable[[list[Record]], Prepared], pages: Iterator[list[Record]]
+) -> Iterator[tuple[list[Record], Prepared]]:
+    """Each page is prepared in another thread, while this one adds the page before and reads the next."""
+    with ThreadPoolExecutor(1) as pool:
+        waiting = deque[tuple[list[Record], Future[Prepared]]]()
+        for page in chain(pages, [None]):
+            if page:
+                waiting.append((page, pool.submit(prepare, page)))
+            while len(waiting) > bool(page):
+                records, prepared = waiting.popleft()
+                yield records, prepared.result()
 
 
 def usable_live_model(store: Store) -> Model | None:

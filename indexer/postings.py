@@ -1,7 +1,7 @@
 """For each term, the rows that have it among their strongest.
 
-Lists live in one arena, in blocks that grow by a few set sizes. Terms share a list when their hashes end alike, which only
-adds a few candidates that rescoring then drops.
+Lists live in one arena, in blocks that grow by about a fifth when full. Terms share a list when their hashes end alike,
+which only adds a few candidates that rescoring then drops.
 """
 
 import math

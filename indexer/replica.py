@@ -27,7 +27,6 @@ _FEWEST_DEAD_WORTH_A_REBUILD = 1000
 _LEXICON_GROWTH = 1.25
 _LINKS_PER_STEP = 100
 _LINKING_SECONDS = 0.005
-_PAGE_BESIDE_QUERIES = 100
 _LINKS_BESIDE_QUERIES = 500
 _ROWS_BETWEEN_TRIMS = 20_000
 
@@ -163,7 +162,7 @@ class Replica:
                 model, index = self._live_model(self._mirror), self._mirror.index
                 if model is index.model and cause.startswith("model"):
                     return
-                mirror = Mirror.load(self.store, model, _PAGE_BESIDE_QUERIES, self._yield)
+                mirror = Mirror.load(self.store, model, self._yield, gently=True)
                 while mirror.index.unlinked and not self._lost_at:
                     mirror.index.link(_LINKS_BESIDE_QUERIES)
                     mirror.follow()
