@@ -28,7 +28,7 @@ async def document(request: AnyRequest) -> ASGIResponse:
     """A document's title, meta and codes."""
     service, document_id = service_of(request), wire.document_id(request, wire.parameters(request, Naming).id)
     found = await service.searching.run(service.replica.finder().document, document_id)
-    return wire.reply(found, headers=wire.staleness(service.replica.staleness))
+    return wire.reply(found, staleness=service.replica.staleness)
 
 
 @get("/codes", access=Access.READ, gives=Document, media_type=_LINES)

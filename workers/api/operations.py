@@ -34,7 +34,7 @@ async def readyz(request: AnyRequest) -> ASGIResponse:
     """Whether the index is loaded. A replica stays ready while Redis is down."""
     replica = service_of(request).replica
     replica.finder()
-    return wire.reply(Health(True), headers=wire.staleness(replica.staleness))
+    return wire.reply(Health(True), staleness=replica.staleness)
 
 
 @get("/status", access=Access.READ, gives=ServiceStatus)

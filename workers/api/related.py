@@ -51,7 +51,7 @@ async def _respond(service: Service, asked: Query | Batch, small: bool) -> ASGIR
     else:
         reads_redis = any(query.why for query in (asked.queries if isinstance(asked, Batch) else [asked]))
         json = await (service.explaining if reads_redis else service.searching).run(_answer, finder, asked)
-    return wire.reply(json, headers=wire.staleness(staleness))
+    return wire.reply(json, staleness=staleness)
 
 
 def _is_plain(query: Query) -> bool:

@@ -61,7 +61,7 @@ async def _classify(service: Service, asked: CategoryQuery | CategoryBatch) -> A
     finder, staleness = service.replica.finder(), service.replica.staleness
     queries = asked.queries if isinstance(asked, CategoryBatch) else [asked]
     lane = service.explaining if any(query.why and query.id is not None for query in queries) else service.searching
-    return wire.reply(await lane.run(_predictions, finder, asked), headers=wire.staleness(staleness))
+    return wire.reply(await lane.run(_predictions, finder, asked), staleness=staleness)
 
 
 def _predictions(finder: Finder, asked: CategoryQuery | CategoryBatch) -> Prediction | bytes:
@@ -73,4 +73,4 @@ def _predictions(finder: Finder, asked: CategoryQuery | CategoryBatch) -> Predic
 async def _distribution(service: Service, subject: Subject) -> ASGIResponse:
     finder, staleness = service.replica.finder(), service.replica.staleness
     found = await service.searching.run(topics.distribution, finder, subject)
-    return wire.reply(found, headers=wire.staleness(staleness))
+    return wire.reply(found, staleness=staleness)

@@ -135,14 +135,22 @@ def too_large(message: str) -> HTTPException:
     return HTTPException(message, status_code=413)
 
 
-def reply(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> ASGIResponse:
+def reply(value: Any, status: int = 200, staleness: float | None = None) -> ASGIResponse:
     """Takes a value, or the JSON that a thread has made of a large one."""
-    json = value if isinstance(value, bytes) else encode(value)
-    return ASGIResponse(body=json, status_code=status, headers=headers, media_type="application/json")
+    return _Reply(value if isinstance(value, bytes) else encode(value), status, staleness)
 
 
-def staleness(seconds: float) -> dict[str, str]:
-    return {"Nearkin-Staleness": f"{seconds:.3f}"}
+class _Reply(ASGIResponse):
+    """Litestar's general handling of headers and cookies would be a twentieth of a query's time."""
+
+    def __init__(self, json: bytes, status: int, staleness: float | None) -> None:
+        self.body, self.status_code, self.background, self.is_head_response = json, status, None, False
+        self._headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(json))]
+        if staleness is not None:
+            self._headers.append((b"nearkin-staleness", b"%.3f" % staleness))
+
+    def encode_headers(self) -> list[tuple[bytes, bytes]]:
+        return self._headers
 
 
 def problem(request: AnyRequest, error: Exception) -> Response[Problem]:
