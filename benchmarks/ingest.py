@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.bench import Bench, compare, cpu_seconds, event_of, settle, show
 from benchmarks.corpora import Doc
+from benchmarks.opensearch import OpenSearch
 from nearkin import Publisher, broker
 from nearkin.settings import Settings
 from tests.servers import RedisServer, wait_until
@@ -25,7 +26,7 @@ RUNS = 3  # for each side, of which the best counts: fresh memory costs a virtua
 
 
 def run(bench: Bench) -> None:
-    documents, ours, theirs = bench.abstracts, [], []
+    documents, ours = bench.abstracts, []
     for _ in range(RUNS):
         with (
             bench.collection(through_kafka=True) as (settings, _, redis),
@@ -35,18 +36,22 @@ def run(bench: Bench) -> None:
             ours.append(drain(settings, worker.wait_ready(), replica.wait_ready(), redis, documents, len(documents)))
     plain = min(_plain_pipeline(settings, documents) for _ in range(RUNS))
     with bench.opensearch() as peer:
-        for _ in range(RUNS):
-            peer.create_index()
-            settle(peer.pid)
-            before = cpu_seconds(peer.pid)
-            peer.load((doc["id"], doc["text"]) for doc in documents)
-            settle(peer.pid)
-            theirs.append(cpu_seconds(peer.pid) - before)
+        theirs = [bulk_load(peer, documents) for _ in range(RUNS)]
     best, peers = min(ours, key=sum), {"the plain pipeline": plain, OPENSEARCH: min(map(sum, theirs))}
     compare("documents per CPU-second", len(documents) / best.sum(), {n: len(documents) / s for n, s in peers.items()})
     show("nearkin, microseconds a document", breakdown(best / len(documents)))
     for name, runs in (("nearkin", ours), ("OpenSearch", theirs)):
         show(f"{name}, microseconds in each run", ", ".join(f"{run.sum() / len(documents) * 1e6:.1f}" for run in runs))
+
+
+def bulk_load(peer: OpenSearch, documents: Iterable[Doc]) -> np.ndarray:
+    """Its CPU seconds to fill an empty index."""
+    peer.create_index()
+    settle(peer.pid)
+    before = cpu_seconds(peer.pid)
+    peer.load((doc["id"], doc["text"]) for doc in documents)
+    settle(peer.pid)
+    return cpu_seconds(peer.pid) - before
 
 
 def breakdown(seconds: np.ndarray) -> str:

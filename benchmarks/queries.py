@@ -9,7 +9,9 @@ import numpy as np
 
 from benchmarks import corpora, opensearch
 from benchmarks.bench import Bench, cpu_seconds, load, settle, show, spread, timed_requests
+from benchmarks.opensearch import OpenSearch
 from indexer.finder import Finder
+from indexer.index import MIN_GRAPH_ROWS
 from indexer.mirror import Mirror
 from nearkin.queries import Query
 from tests.support import Role
@@ -45,23 +47,33 @@ def run(bench: Bench) -> None:
             rate, _ = measure(replica.url, replica.process.pid, ids, by_id(where=where), 2000)
             show(f"nearkin, where {where} (of 1,000 lots)", f"{ours / rate:.2f}x the time of none")
 
-        replacements = list(corpora.recombined(documents, 4 * len(ids)))[len(ids) :]
-        load(store, (doc | {"id": ids[number % len(ids)]} for number, doc in enumerate(replacements)))
+    _recall(bench)
+    with bench.opensearch() as peer:
+        peer.load((doc["id"], doc["text"]) for doc in documents)
+        beside_opensearch(peer, ids, ours, times)
+
+
+def beside_opensearch(peer: OpenSearch, ids: list[str], ours: float, times: np.ndarray, count: int = 4000) -> None:
+    for name, tuned in (("default", False), ("tuned", True)):
+
+        def request(id: str, tuned: bool = tuned) -> tuple[str, bytes]:
+            return opensearch.SEARCH_PATH, json.dumps(opensearch.more_like_this({"_id": id}, tuned=tuned)).encode()
+
+        rate, theirs = measure(peer.url, peer.pid, ids, request, count)
+        ratios = f"nearkin: {ours / rate:.1f}x, p99 1/{np.percentile(theirs, 99) / np.percentile(times, 99):.1f}"
+        show(f"OpenSearch more_like_this, {name}", f"{rate:,.0f} per CPU-second, {spread(theirs)} ({ratios})")
+
+
+def _recall(bench: Bench) -> None:
+    """On the fewest documents that get a graph."""
+    documents = corpora.recombined(bench.abstracts, 4 * MIN_GRAPH_ROWS)
+    with bench.collection() as (settings, store, _), Role("serve", settings) as replica:
+        replica.wait_ready()
+        load(store, (doc | {"id": str(number % MIN_GRAPH_ROWS)} for number, doc in enumerate(documents)))
         settle(replica.process.pid)
-        exact, asked = Finder(store, Mirror.load(store, bench.model)), [Query(id=id, by="vector") for id in ids[:1000]]
+        exact, asked = Finder(store, Mirror.load(store, bench.model)), [Query(id=id, by="vector") for id in range(1000)]
         found = 0
         for query, answer in zip(asked, exact.related(asked), strict=True):
             served = replica.http.get("/related", params={"id": query.id, "by": "vector"}).json()["related"]
             found += len({hit["id"] for hit in served} & {hit.id for hit in answer.related})
         show("HNSW recall@10, all replaced three times", f"{found / 10 / len(asked):.4f}")
-
-    with bench.opensearch() as peer:
-        peer.load((doc["id"], doc["text"]) for doc in documents)
-        for name, tuned in (("default", False), ("tuned", True)):
-
-            def request(id: str, tuned: bool = tuned) -> tuple[str, bytes]:
-                return opensearch.SEARCH_PATH, json.dumps(opensearch.more_like_this({"_id": id}, tuned=tuned)).encode()
-
-            rate, theirs = measure(peer.url, peer.pid, ids, request)
-            ratios = f"nearkin: {ours / rate:.1f}x, p99 1/{np.percentile(theirs, 99) / np.percentile(times, 99):.1f}"
-            show(f"OpenSearch more_like_this, {name}", f"{rate:,.0f} per CPU-second, {spread(theirs)} ({ratios})")

@@ -12,8 +12,8 @@ from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from benchmarks import corpora
 from benchmarks.bench import Bench, load, show, spread
 from benchmarks.corpora import Doc
-from benchmarks.ingest import breakdown, drain
-from benchmarks.queries import by_id, measure
+from benchmarks.ingest import breakdown, bulk_load, drain
+from benchmarks.queries import beside_opensearch, by_id, measure
 from dbn.evaluation.halves import halve_text
 from indexer.store import Store
 from nearkin.settings import Settings
@@ -46,7 +46,8 @@ def _through_kafka(bench: Bench, documents, size: int, cut: list[tuple[str, str]
             show("bytes a document", f"Redis {in_redis / size:,.0f}, replica {in_replica / size:,.0f}")
             show("the worker's peak memory", f"{_peak_megabytes(worker.process.pid)} MB")
             ids = [doc["id"] for doc in islice(documents(), 0, None, max(1, size // 5000))]
-            show("top ten by id over HTTP", spread(measure(replica.url, served.pid, ids, by_id(), 2000)[1]))
+            rate, times = measure(replica.url, served.pid, ids, by_id(), 2000)
+            show("top ten by id over HTTP", f"{rate:,.0f} per CPU-second, {spread(times)}")
             if cut:
                 load(store, ({"id": f"second{n}", "text": second} for n, (_, second) in enumerate(cut)))
                 replica.http.post("/documents?wait=true", json=[]).raise_for_status()
@@ -57,6 +58,14 @@ def _through_kafka(bench: Bench, documents, size: int, cut: list[tuple[str, str]
         with Role("serve", settings) as replica:
             replica.wait_ready()
             show("a replica's restart", f"{time.perf_counter() - started:.1f} s")
+    if size == SIZES[-1]:
+        with bench.opensearch() as peer:
+            theirs = bulk_load(peer, documents()).sum()
+            show(
+                "OpenSearch, microseconds a document",
+                f"{theirs / size * 1e6:.1f} (nearkin: {theirs / spent.sum():.1f}x)",
+            )
+            beside_opensearch(peer, ids, rate, times, 2000)
 
 
 def _peak_megabytes(pid: int) -> int:

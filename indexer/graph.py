@@ -28,7 +28,7 @@ class Graph:
 
     def extend(self, rows: Rows, alive: Array, end: int) -> None:
         labels = self.reached + np.flatnonzero(alive[self.reached : end] & rows.has_codes[self.reached : end])
-        vectors = np.ascontiguousarray(rows.vectors[:, labels].T)
+        vectors = np.ascontiguousarray(rows.vectors[:, labels].T).view(np.int16)
         keys = vectors.view(f"V{vectors.shape[1] * vectors.itemsize}").ravel().tolist()
         new = [i for i, row in enumerate(labels.tolist()) if not self._joins_twin(row, keys[i], alive)]
         if new:
@@ -54,7 +54,7 @@ class Graph:
             return None
         self._hnsw.set_ef(search_width)
         try:
-            points: Array = self._hnsw.knn_query(vector, size, num_threads=1)[0][0].view(np.int64)
+            points: Array = self._hnsw.knn_query(vector.view(np.int16), size, num_threads=1)[0][0].view(np.int64)
         except RuntimeError:
             return None
         if self._twins.keys().isdisjoint(listed := points.tolist()):

@@ -18,8 +18,8 @@ from indexer.postings import MAX_ROWS, Postings
 from indexer.rows import Rows, appended, make_rows, reserved, with_room
 from nearkin.errors import NearkinError, UnknownDocument
 
-# Below this a scan is as quick as the graph, and exact.
-MIN_GRAPH_ROWS = 10_000
+# Below this a scan is about as quick as the graph, and it is exact and costs nothing to keep.
+MIN_GRAPH_ROWS = 100_000
 
 
 # A category and the confidence in it. A document with no label and no known word has neither.
@@ -86,10 +86,10 @@ class Index:
             raise UnknownDocument(f"no document has the id {str(document_id)!r:.200}")
         return row
 
-    def codes(self, rows: Array | list[int]) -> Codes:
-        held, size = self.rows, self.model.bits // 8 if self.model else 0
-        bits = np.ascontiguousarray(held.words[:, rows].T).view(np.uint8)[:, :size]
-        return Codes(held.vectors[:, rows].T, bits, held.has_codes[rows])
+    def codes(self, rows: Array | list[int], among: Rows | None = None) -> Codes:
+        """Of the index's own rows, or of some from `probes`."""
+        sizes = (self.model.dimensions, self.model.bits) if self.model else (0, 0)
+        return (among or self.rows).codes(rows, *sizes)
 
     def probes(self, terms: Terms) -> Rows:
         """Rows for texts that are asked about, not added."""
@@ -143,5 +143,5 @@ class Index:
     def link(self, count: int) -> None:
         """Bring up to this many more rows into the graph."""
         if self.model and self.unlinked:
-            self.graph = self.graph or Graph(self.model.dimensions)
+            self.graph = self.graph or Graph(2 * len(self.rows.vectors))
             self.graph.extend(self.rows, self._alive, self.graph.reached + min(count, self.unlinked))

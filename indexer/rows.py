@@ -1,17 +1,18 @@
 """What the search keeps of each document, as arrays that compiled code can read."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dbn.bags import Array
-from dbn.compiled import int64, kernel
+from dbn.compiled import inlined, int64, kernel
 from dbn.lexicon import Weighted
 from dbn.model import Codes
 
 # A document keeps its strongest terms: this share of them, within these bounds. A text that is asked about keeps all.
 KEPT_SHARE, FEWEST_KEPT, MOST_KEPT = 0.45, 64, 256
 MOST_ASKED = 1024
+VECTOR_LENGTH = 32767  # vectors are kept as int16, which is finer than they are stored
 _SIGNATURE_TERMS = 12
 
 
@@ -28,20 +29,41 @@ class Rows(NamedTuple):
     signatures: Array  # one bit for each of the very strongest terms: copies share most of them
     ties: Array  # among equal scores, the highest comes first
     has_codes: Array
-    vectors: Array
+    vectors: Array  # two values in each int32
     words: Array  # the bits, in 64-bit words
+
+    def codes(self, rows: Array | list[int], dimensions: int, bits: int) -> Codes:
+        values = np.ascontiguousarray(self.vectors[:, rows].T).view(np.int16)[:, :dimensions]
+        packed = np.ascontiguousarray(self.words[:, rows].T).view(np.uint8)[:, : bits // 8]
+        return Codes(np.divide(values, VECTOR_LENGTH, dtype=np.float32), packed, self.has_codes[rows])
+
+
+@inlined
+def squared_distance(pair: int, other: int) -> int:
+    return (int64(np.int16(pair)) - int64(np.int16(other))) ** 2 + ((int64(pair) >> 16) - (int64(other) >> 16)) ** 2
+
+
+@inlined
+def vector_score(squares: int) -> float:
+    """(cosine + 1) / 2, from the squared distance. That way a vector scores exactly 1 against itself."""
+    return max(0.0, 1 - squares / (4 * VECTOR_LENGTH**2))
 
 
 def make_rows(weighted: Weighted, codes: Codes | None, ties: Array, asked: bool = False) -> Rows:
     count = len(weighted.indptr) - 1
     if codes is None:
         codes = Codes(np.zeros((count, 0), np.float32), np.zeros((count, 0), np.uint8), np.zeros(count, np.bool_))
-    size = codes.bits.shape[1]
-    padded = np.zeros((count, -(-size // 8) * 8), np.uint8)
-    padded[:, :size] = codes.bits
-    words = padded.reshape(-1).view(np.uint64).reshape(count, padded.shape[1] // 8)
+    vectors = _columns(np.rint(codes.vectors * VECTOR_LENGTH).astype(np.int16), np.dtype(np.int32))
     strongest = _strongest(weighted.indptr, weighted.hashes, weighted.weights, asked)
-    return Rows(*strongest, ties, codes.known, np.ascontiguousarray(codes.vectors.T), np.ascontiguousarray(words.T))
+    return Rows(*strongest, ties, codes.known, vectors, _columns(codes.bits, np.dtype(np.uint64)))
+
+
+def _columns(codes: Array, wider: np.dtype[Any]) -> Array:
+    """Each row's values joined into wider ones, with zeros to fill the last, and transposed."""
+    count, width = codes.shape
+    joined = np.zeros((count, -(-width * codes.itemsize // wider.itemsize)), wider)
+    joined.view(codes.dtype)[:, :width] = codes
+    return np.ascontiguousarray(joined.T)
 
 
 def reserved(rows: Rows, count: int) -> Rows:

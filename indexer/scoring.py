@@ -5,7 +5,7 @@ import numpy as np
 from dbn.bags import Array
 from dbn.compiled import inlined, int64, kernel, popcount, prefetch
 from indexer.heap import SCORE_STEPS, order_key
-from indexer.rows import FEWEST_KEPT, Rows
+from indexer.rows import FEWEST_KEPT, Rows, squared_distance, vector_score
 
 TERMS, RANKED, VECTOR, BITS = range(4)
 COPY_COSINE = 0.9
@@ -68,17 +68,17 @@ def scores(rows: Rows, candidates: Array, probes: Rows, probe: int, by: int, bit
     found = cosines(rows, candidates, probes, probe) if by <= RANKED else np.zeros(len(candidates), np.float64)
     if by == TERMS:
         return found
-    dots, distances = np.zeros(len(candidates), np.float32), np.zeros(len(candidates), np.int64)
-    for dimension in range(len(rows.vectors)):
-        column, own = rows.vectors[dimension], probes.vectors[dimension, probe]
+    squares, distances = np.zeros(len(candidates), np.int64), np.zeros(len(candidates), np.int64)
+    for pair in range(len(rows.vectors)):
+        column, own = rows.vectors[pair], probes.vectors[pair, probe]
         for i, row in enumerate(candidates):
-            dots[i] += column[np.uint64(row)] * own
+            squares[i] += squared_distance(column[np.uint64(row)], own)
     for word in range(len(rows.words)):
         words, pattern = rows.words[word], probes.words[word, probe]
         for i, row in enumerate(candidates):
             distances[i] += popcount(words[np.uint64(row)] ^ pattern)
     for i, row in enumerate(candidates):
-        vector, agreement = (min(1.0, max(-1.0, np.float64(dots[i]))) + 1) / 2, 1 - distances[i] / bits
+        vector, agreement = vector_score(squares[i]), 1 - distances[i] / bits
         if not (probes.has_codes[probe] and rows.has_codes[row]):
             found[i] = fuse(found[i], 0.5, trust) if found[i] else 0.0
         elif by == RANKED:

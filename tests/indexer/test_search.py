@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
 
+from dbn.analyzer import terms_of
+from dbn.model import Codes
 from indexer import index as index_module
 from indexer.finder import Finder
 from indexer.mirror import Mirror, usable_live_model
+from indexer.rows import VECTOR_LENGTH, make_rows
 from indexer.scans import nearest_bits, nearest_vectors
 from indexer.store import Store
 from nearkin.errors import BadInput, UnknownDocument
@@ -98,15 +101,28 @@ def test_min_score_and_diversity(large):
     assert ids(large, id="d0", diversity=0.7, k=5, offset=5) == varied[5:]
 
 
-def test_scans_agree_with_numpy(large):
-    rows, alive = large.index.rows, large.index.alive
-    vectors, words = rows.vectors[:, :COUNT], rows.words[:, :COUNT]
-    near = nearest_vectors(rows.vectors, rows.has_codes, rows.ties, alive, 0, vectors[:, 3].copy(), 40)
-    cosines = vectors[:, 3] @ vectors
-    assert np.allclose(np.sort(cosines[near]), np.sort(cosines)[-40:], atol=3e-6)
-    near = nearest_bits(rows.words, rows.has_codes, rows.ties, alive, words[:, 3].copy(), 40)
-    distances = np.bitwise_count(words ^ words[:, 3:4]).sum(axis=0)
-    assert set(near) == set(np.lexsort((-rows.ties[:COUNT].astype(np.int64), distances))[:40])
+@pytest.mark.parametrize(("count", "dimensions", "size"), [(0, 2, 1), (63, 3, 16), (1000, 10, 16), (1024, 300, 33)])
+@pytest.mark.parametrize("share", [0.05, 1])
+def test_scans_agree_with_numpy(count, dimensions, size, share):
+    chance = np.random.default_rng(count)
+    vectors = chance.normal(1, chance.choice([0.01, 5], (count + 1, 1)), (count + 1, dimensions)).astype(np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    bits, known = chance.integers(256, size=(count + 1, size), dtype=np.uint8), chance.random(count + 1) < 0.9
+    ties, allowed = chance.permutation(count + 1).astype(np.uint32), chance.random(count) < share
+    weighted = small_model().lexicon.weigh(terms_of([""] * (count + 1)))
+    rows = make_rows(weighted, Codes(vectors, bits, known), ties)
+    kept = rows.codes(np.arange(count + 1), dimensions, 8 * size)
+    assert np.allclose(kept.vectors, vectors, atol=2e-5) and (kept.bits == bits).all()
+
+    def best(scores, first=0):
+        eligible = first + np.flatnonzero((allowed & known[:-1])[first:])
+        return set(eligible[np.lexsort((ties[eligible], scores[eligible]))[-40:]])
+
+    squares = ((np.rint(vectors * VECTOR_LENGTH) - np.rint(vectors[-1] * VECTOR_LENGTH)).astype(float) ** 2).sum(1)
+    near = nearest_vectors(rows.vectors, known, ties, allowed, count // 9, rows.vectors[:, -1].copy(), 40)
+    assert set(near) == best((1 - squares / 4 / VECTOR_LENGTH**2).round(6), count // 9)
+    near = nearest_bits(rows.words, known, ties, allowed, rows.words[:, -1].copy(), 40)
+    assert set(near) == best(np.bitwise_count(~(bits ^ bits[-1])).sum(1))
 
 
 @pytest.mark.parametrize("by", WAYS)

@@ -104,8 +104,7 @@ class Atlas:
             rows = map(index.find, sought.ids)
             documents = _documents(finder, [row for row in rows if row is not None])
         if sought.text is not None:
-            probes = index.probes(terms_of([sought.text]))
-            (text,) = layout.places_of(probes.vectors.T * probes.has_codes[:, None])
+            (text,) = layout.places_of(index.codes([0], index.probes(terms_of([sought.text]))).vectors)
         return Found(index.model_name, documents.points(layout), text)
 
     def _layout_for(self, finder: Finder, sample: _Documents) -> _Layout:
@@ -138,4 +137,4 @@ def _documents(finder: Finder, rows: list[int]) -> _Documents:
     codes, topics = index.codes(rows), index.model.topics if index.model else None
     main = topics.nearest(codes)[0].tolist() if topics else [-1] * len(rows)
     ids, infos = [index.ids[row].decode() for row in rows], [index.infos[row] for row in rows]
-    return _Documents(ids, infos, codes.vectors * codes.known[:, None], [None if each < 0 else each for each in main])
+    return _Documents(ids, infos, codes.vectors, [None if each < 0 else each for each in main])
