@@ -1,6 +1,9 @@
 import pytest
 
+from indexer import index as index_module
 from indexer import replica as replica_module
+from indexer.finder import Finder
+from indexer.mirror import Mirror
 from indexer.registry import Registry
 from indexer.replica import Replica
 from indexer.store import Span, Store
@@ -107,3 +110,25 @@ def test_a_rewound_redis_does_not_bring_back_a_deleted_document(store, start, mo
     replay([*history, *planted(1, 20)])
     wait_until(lambda: "d20" in ids(replica))
     assert "d3" not in ids(replica)
+
+
+def test_the_graph_keeps_up_with_new_documents_and_is_whole_after_a_switch(store, start, monkeypatch):
+    def linked():
+        index = replica.finder().index
+        return index.graph.reached if index.graph else 0
+
+    def nearest(finder):
+        answers = finder.related([Query(id=f"d{i}", by="vector") for i in range(0, 3000, 30)])
+        return {(number, hit.id) for number, answer in enumerate(answers) for hit in answer.related}
+
+    monkeypatch.setattr(index_module, "MIN_GRAPH_ROWS", 1500)
+    make_live(store, small_model())
+    put(store, planted(1400))
+    replica = start(store)
+    assert linked() == 0
+    put(store, planted(1600, 1400))
+    wait_until(lambda: linked() > 2900)
+    make_live(store, small_model(1))
+    wait_until(lambda: model_of(replica) == small_model(1).name)
+    assert linked() == 3000
+    assert len(nearest(replica.finder()) & nearest(Finder(store, Mirror.load(store, small_model(1))))) >= 980
