@@ -1,6 +1,9 @@
 """How numba is used everywhere: compiled once, cached on disk, and free of the GIL."""
 
+import functools
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -15,19 +18,30 @@ int64 = cast(Callable[[Any], int], np.int64)
 
 
 def kernel(function: F) -> F:
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return _cached(function)
 
 
 def arithmetic(function: F) -> F:
     """A kernel on finite floats. Multiplies and adds may fuse, but sums keep their order."""
-    return cast(
-        F, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "nnan", "nsz"})(function)
-    )
+    return _cached(function, fastmath={"contract", "nnan", "nsz"})
 
 
 def reordered(function: F) -> F:
     """A kernel whose sums may be taken in any order, which lets them be vectorised."""
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=True)(function))
+    return _cached(function, fastmath=True)
+
+
+def _cached(function: F, **options: Any) -> F:
+    # numba's cache goes by a kernel's name and its own file, and would miss an upgrade of the kernels that it calls.
+    function.__qualname__ += "_" + _digest_of_kernels(Path(function.__code__.co_filename).parent)
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function))
+
+
+@functools.cache
+def _digest_of_kernels(folder: Path) -> str:
+    """Of the files whose code and constants a kernel in this folder may use: those with kernels, there and here."""
+    sources = [path.read_bytes() for each in (folder, Path(__file__).parent) for path in sorted(each.glob("*.py"))]
+    return hashlib.sha256(b"".join(source for source in sources if b"dbn.compiled" in source)).hexdigest()[:8]
 
 
 def inlined(function: F) -> F:
