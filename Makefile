@@ -1,5 +1,7 @@
 # Each target installs what it needs, with Python packages going into .venv. ARGS is passed on: make test ARGS=-x
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# uv installs no bytecode, so with this set every command would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 UV := .cache/uv/bin/uv
 NEED := @sh ops/system-packages.sh

@@ -61,12 +61,13 @@ def breakdown(seconds: np.ndarray) -> str:
 def drain(
     settings: Settings, worker: Role, replica: Role, redis: RedisServer, documents: Iterable[Doc], total: int
 ) -> np.ndarray:
-    """The CPU seconds of worker, Redis and replica until `total` documents are searchable and in the graph."""
+    """The CPU seconds of worker, Redis and replica until `total` documents are searchable and in any graph."""
     pids = worker.process.pid, redis.pid, replica.process.pid
     worker.process.send_signal(signal.SIGSTOP)  # so that it meets a backlog, as the peers do
     with Publisher(settings) as publisher:
         for document in documents:
             publisher.send(event_of(document))
+    assert replica.metric("nearkin_index_documents") == 0, "the worker was woken early, and its work not counted"
     before = cpu_seconds(*pids)
     worker.process.send_signal(signal.SIGCONT)
     wait_until(lambda: time.sleep(0.5) or replica.metric("nearkin_index_documents") == total, "ingest", 1200)
