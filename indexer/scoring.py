@@ -78,6 +78,8 @@ def scores(rows: Rows, candidates: Array, probes: Rows, probe: int, by: int, bit
         for i, row in enumerate(candidates):
             distances[i] += popcount(words[np.uint64(row)] ^ pattern)
     for i, row in enumerate(candidates):
+        prefetch(rows.ties, row)  # for `best_first` and `collapse`, which come next
+        prefetch(rows.signatures, row)
         vector, agreement = vector_score(squares[i]), 1 - distances[i] / bits
         if not (probes.has_codes[probe] and rows.has_codes[row]):
             found[i] = fuse(found[i], 0.5, trust) if found[i] else 0.0

@@ -4,6 +4,7 @@ import pytest
 from dbn.analyzer import terms_of
 from dbn.model import Codes
 from indexer import index as index_module
+from indexer import search as search_module
 from indexer.finder import Finder
 from indexer.mirror import Mirror, usable_live_model
 from indexer.rows import VECTOR_LENGTH, make_rows
@@ -200,6 +201,19 @@ def test_the_graph_agrees_with_a_scan_after_deletes_and_with_a_tail(store, monke
     shared = [set(ids(finder, id=id, by="vector")) & set(ids(exact, id=id, by="vector")) for id in asked]
     assert (finder.index.unlinked, exact.index.graph) == (300, None)
     assert sum(map(len, shared)) >= 980
+
+
+def test_ranking_finds_as_much_without_the_bits_in_a_very_large_collection(large, monkeypatch):
+    def found():
+        return {(id, other) for id in (f"d{i}" for i in range(200)) for other in ids(large, id=id)}
+
+    with_bits = found()
+    with monkeypatch.context() as patch:
+        patch.setattr(search_module, "_SCORE_ALL_UP_TO", COUNT)
+        exact = found()
+    monkeypatch.setattr(search_module, "_RANK_WITH_BITS_UP_TO", 100)
+    monkeypatch.delattr(search_module, "nearest_bits")
+    assert len(found() & exact) >= len(with_bits & exact) - 10 > 0.9 * len(exact)
 
 
 METAS = {
