@@ -23,7 +23,7 @@ LEXICON_SAMPLE = 20_000
 # The lock is held for this many rows at a time, which keeps a waiting query's delay under a millisecond.
 _ROWS_PER_STEP = 500
 _IDS_PER_FETCH = 4000  # the memory that a larger reply takes is never given back
-_PAGE, _GENTLE_PAGE = 2000, 100
+_PAGE, _GENTLE_PAGE = 2000, 50
 _PAGES_BETWEEN_FOLLOWS = 200
 
 log = logging.getLogger(__name__)
@@ -63,6 +63,7 @@ class Mirror:
                     some = chain([first], islice(pages, _PAGES_BETWEEN_FOLLOWS))
                     prepare = mirror.index.prepare
                     for records, prepared in ((p, prepare(p)) for p in some) if gently else _overlapped(prepare, some):
+                        pause()
                         mirror.index.add(records, prepared)
                         pause()
                     mirror.catch_up()

@@ -28,6 +28,7 @@ _LEXICON_GROWTH = 1.25
 _LINKS_PER_STEP = 100
 _LINKING_SECONDS = 0.005
 _LINKS_BESIDE_QUERIES = 500
+_GIVE_WAY_SECONDS = 0.0005
 _ROWS_BETWEEN_TRIMS = 20_000
 
 log = logging.getLogger(__name__)
@@ -219,3 +220,6 @@ class Replica:
         if self._stopping.is_set():
             raise InterruptedError
         time.sleep(0)
+        # Let a search finish: it gives up the GIL at every kernel, and would have to win it back each time.
+        if (serving := self._mirror) and serving.lock.acquire(timeout=_GIVE_WAY_SECONDS):
+            serving.lock.release()
