@@ -4,9 +4,9 @@ import socket
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
-from kafka import KafkaAdminClient, errors
+from kafka import KafkaAdminClient, KafkaProducer, errors
 from kafka.admin import ConfigResource
 from kafka.cluster import collect_hosts
 
@@ -20,6 +20,8 @@ PARTITIONS = 6
 # The broker counts compressed bytes, so this leaves room for the longest text however JSON escapes it.
 MAX_MESSAGE_BYTES = 2 * MAX_TEXT_BYTES
 CONNECT_SECONDS = 8.0
+
+_Client = TypeVar("_Client")
 
 
 def client_options(settings: Settings) -> dict[str, Any]:
@@ -58,6 +60,15 @@ def reaching(settings: Settings) -> Iterator[None]:
         raise Unavailable(f"Kafka at {settings.kafka} denied access: {one_line(error)}") from None
     except (errors.RetriableError, errors.KafkaProtocolError, errors.UnknownBrokerIdError) as error:
         raise _unreachable(settings, error) from None
+
+
+def connect(kind: type[_Client], settings: Settings, **options: Any) -> _Client:
+    """A producer or a consumer. Neither lets the broker create a topic, which would get one partition and 1 MiB."""
+    client: Any = kind(**client_options(settings), **options)
+    # kafka-python takes this as an option, and then fails to pass it on.
+    cluster = client._metadata if isinstance(client, KafkaProducer) else client._cluster
+    cluster.config["allow_auto_create_topics"] = False
+    return client
 
 
 def connect_admin(settings: Settings) -> KafkaAdminClient:

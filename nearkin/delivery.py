@@ -155,8 +155,9 @@ class Delivery:
         with broker.connect_admin(self._settings) as admin, broker.reaching(self._settings):
             broker.create_if_missing(admin, self._topic)
             self._limit = broker.message_limit(admin, self._topic)
-            return _Producer(
-                **broker.client_options(self._settings),
+            return broker.connect(
+                _Producer,
+                self._settings,
                 acks="all",
                 enable_idempotence=True,  # which also keeps each partition in order across retries
                 compression_type="zstd",
@@ -164,7 +165,6 @@ class Delivery:
                 batch_size=min(_BATCH_BYTES, (self._limit or _KAFKA_DEFAULT_LIMIT) // 2),
                 max_request_size=4 * broker.MAX_MESSAGE_BYTES,  # checked before compression, so it must never bite
                 max_block_ms=broker.CONNECT_SECONDS * 1000,
-                allow_auto_create_topics=False,
                 metrics_enabled=False,
             )
 

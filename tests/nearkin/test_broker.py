@@ -24,6 +24,13 @@ def mutual_tls(kafka, **changes):
     return Settings(kafka=kafka.ssl_address, kafka_security="SSL", kafka_ca_file=files.ca_file, **own | changes)
 
 
+def test_a_consumer_does_not_make_the_broker_create_its_topic(kafka, topic):
+    with broker.connect(KafkaConsumer, Settings(kafka=kafka.address)) as consumer, kafka.admin() as admin:
+        consumer.subscribe([topic])
+        consumer.poll(1500)
+        assert broker.topic_id(admin, topic) is None
+
+
 def first_record(settings, topic, partition):
     consumer = KafkaConsumer(**broker.client_options(settings), auto_offset_reset="earliest", fetch_max_wait_ms=20)
     consumer.assign([TopicPartition(topic, partition)])

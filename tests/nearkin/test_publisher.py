@@ -11,7 +11,7 @@ import pytest
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 from nearkin import delivery
-from nearkin.broker import NATIVE_HEADER, topic_id
+from nearkin.broker import NATIVE_HEADER, PARTITIONS, topic_id
 from nearkin.errors import BadInput, NearkinError
 from nearkin.events import MAX_TEXT_BYTES
 from nearkin.publisher import NotDelivered, Publisher, parse_receipt
@@ -175,6 +175,23 @@ def test_a_recreated_topic_gets_the_events_and_a_receipt_of_its_own(publisher, k
     receipt = publisher.flush()
     (record,) = written(kafka, topic)
     assert parse_receipt(receipt) == {record.partition: 1}
+
+
+def test_a_deleted_topic_comes_back_as_nearkin_makes_it_not_as_the_broker_would(publisher, kafka, topic, monkeypatch):
+    monkeypatch.setattr(delivery, "PATIENCE_SECONDS", 2)
+    publisher.add("old", "text")
+    publisher.flush()
+    with kafka.admin() as admin:
+        admin.delete_topics([topic])
+        wait_until(lambda: topic_id(admin, topic) is None)
+        publisher.add("new", "text")
+        with pytest.raises(NotDelivered, match="new"):
+            publisher.flush()
+        assert topic_id(admin, topic) is None
+        publisher.add("new", "text")
+        publisher.flush()
+        assert len(admin.describe_topics([topic])[0]["partitions"]) == PARTITIONS
+    assert ids(kafka, topic) == ["new"]
 
 
 def test_exit_flushes_in_the_parent_and_in_a_forked_child(publisher, kafka, topic):

@@ -74,13 +74,13 @@ class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         self._admin: KafkaAdminClient = cleanup.enter_context(broker.connect_admin(settings))
         self._topic_id = positions.follow_topic(self._store, self._admin, self._topic)
         self._dead_letters = cleanup.enter_context(closing(DeadLetterWriter(settings)))
-        self._consumer = KafkaConsumer(
-            **broker.client_options(settings),
+        self._consumer = broker.connect(
+            KafkaConsumer,
+            settings,
             group_id=f"nearkin.{settings.collection}.{self._topic}",
             enable_auto_commit=False,
             auto_offset_reset="none",
             isolation_level="read_committed",
-            allow_auto_create_topics=False,
             max_poll_records=fetched.PORTION_EVENTS,
             fetch_max_bytes=8 << 20,
             session_timeout_ms=int(settings.kafka_session_seconds * 1000),

@@ -57,8 +57,9 @@ class DeadLetterWriter:
         topic = self._settings.dead_letter_topic
         if not self._producer:
             broker.ensure_topic(self._settings, topic)
-            self._producer = KafkaProducer(
-                **broker.client_options(self._settings),
+            self._producer = broker.connect(
+                KafkaProducer,
+                self._settings,
                 acks="all",
                 enable_idempotence=False,  # with it, one oversized message would be fatal to the producer
                 compression_type="zstd",
@@ -79,12 +80,12 @@ class DeadLetterReader:
         self._settings, self._topic = settings, settings.dead_letter_topic
         with broker.connect_admin(settings) as admin, broker.reaching(settings):
             self._exists = broker.topic_id(admin, self._topic) is not None
-            self._consumer = KafkaConsumer(
-                **broker.client_options(settings),
+            self._consumer = broker.connect(
+                KafkaConsumer,
+                settings,
                 group_id=f"nearkin.{self._topic}",
                 enable_auto_commit=False,
                 auto_offset_reset="earliest",
-                allow_auto_create_topics=False,
             )
 
     def letters(self) -> Iterator[DeadLetter]:

@@ -53,8 +53,8 @@ class Replay:
         since = min(letter.published for letter, _ in readable)
         overtaken: set[str] = set()
         patches: list[tuple[DeadLetter, Event]] = []
-        options = broker.client_options(self._settings) | {"isolation_level": "read_committed"}
-        with broker.reaching(self._settings), KafkaConsumer(**options, auto_offset_reset="earliest") as consumer:
+        options = {"isolation_level": "read_committed", "auto_offset_reset": "earliest"}
+        with broker.reaching(self._settings), broker.connect(KafkaConsumer, self._settings, **options) as consumer:
             partitions: list[TopicPartition] = partitions_of(consumer, self._settings.events_topic)
             starts = {
                 p: found.offset
