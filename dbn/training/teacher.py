@@ -74,7 +74,8 @@ def _latent(run: Run, documents: Rows, sizes: tuple[int, ...]) -> Tensor:
 def _nearest(run: Run, latent: Tensor, terms: Rows | None = None) -> Rows:
     """The neighbour graph, a block at a time so that no all-pairs matrix exists."""
     size = _BLOCK[run.device.type]
-    found = []
+    # Made first: small results that are kept from block to block would stop the heap from reusing the large ones.
+    neighbours = latent.new_empty(len(latent), min(NEIGHBOURS, len(latent) // 40), dtype=torch.int32)
     for start in range(0, len(latent), size):
         block = slice(start, start + size)
         with run.mixed_precision():
@@ -82,8 +83,7 @@ def _nearest(run: Run, latent: Tensor, terms: Rows | None = None) -> Rows:
             if terms is not None:
                 scores.add_(terms.times(terms[block].dense().T).T, alpha=1 / LATENT_WEIGHT)
         scores.diagonal(start).fill_(-torch.inf)
-        found.append(scores.topk(min(NEIGHBOURS, len(latent) // 40), sorted=False).indices.int())
-    neighbours = torch.cat(found)
+        neighbours[block] = scores.topk(neighbours.shape[1], sorted=False).indices
     return Rows(neighbours, torch.ones_like(neighbours, dtype=torch.float32), len(latent))
 
 
