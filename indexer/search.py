@@ -19,10 +19,10 @@ DEPTHS = (20, 100, MAX_RESULTS)
 _SPARE = 8
 _VARIED_FROM = 100
 _SCORE_ALL_UP_TO = 1000
-# Past this many rows `ranked` finds as much, and sooner, in more of the nearest vectors as in a scan of the bits.
+# Past this many rows, `ranked` takes more vectors in place of a scan of the bits: they find as much, and sooner.
 _RANK_WITH_BITS_UP_TO, _VECTORS_FOR_BITS = 250_000, 3
 _WAYS = {"ranked": RANKED, "vector": VECTOR, "bits": BITS}
-_GRAPH_WIDTHS = {RANKED: 48, VECTOR: 128}  # what the graph misses, `ranked` still finds by bits or by terms
+_GRAPH_WIDTHS = {RANKED: 48, VECTOR: 128}  # what the graph misses, `ranked` mostly still finds by terms or by bits
 _NO_ROWS = np.zeros(0, np.int64)
 
 # Where a query's terms and codes are: a row of the index, or of a batch of texts.
@@ -101,6 +101,7 @@ class Search:
     def _candidates(self, width: int) -> Array:
         index, found = self._index, [_NO_ROWS]
         rows, without_bits = index.rows, self._by == RANKED and self._passing > _RANK_WITH_BITS_UP_TO
+        vector_width = width * _VECTORS_FOR_BITS if without_bits else width
         for probes, probe in self._liked:
             if self._by <= RANKED:
                 found.append(
@@ -109,9 +110,7 @@ class Search:
             if not probes.has_codes[probe]:
                 continue
             if self._by != BITS:
-                found += self._near_vector(
-                    probes.vectors[:, probe].copy(), width * (_VECTORS_FOR_BITS if without_bits else 1)
-                )
+                found += self._near_vector(probes.vectors[:, probe].copy(), vector_width)
             if self._by != VECTOR and not without_bits:
                 words = probes.words[:, probe].copy()
                 found.append(nearest_bits(rows.words, rows.has_codes, rows.ties, self._allowed, words, width))
