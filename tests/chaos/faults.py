@@ -129,10 +129,14 @@ def recreate_the_topic_behind_frozen_workers(d):
     recreate_the_topic(d)
     _settle(d)
     old = d.published
+
+    def outgrown():
+        d.publish(200)
+        return all(d.published.get(partition, 0) > offset for partition, offset in old.items())
+
     with _frozen(*d.ingests):
         _replace_topic(d)
-        while not all(d.published.get(partition, 0) > offset for partition, offset in old.items()):
-            d.publish(200)
+        d.wait(outgrown, "the new topic to pass the old offsets", flowing=False)
     _await_report(d)
 
 
