@@ -9,12 +9,12 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from benchmarks.corpora import read
-from dbn.analyzer import analyze
-from dbn.bags import Array
 from dbn.evaluation.measures import nearest
-from dbn.lexicon import Lexicon
-from dbn.model import Model
+from dbn.kernels.compiled import Array
+from dbn.model.lexicon import Lexicon
+from dbn.model.model import Model
 from dbn.recipe import Recipe
+from dbn.text.analyzer import analyze
 from dbn.training import train
 
 QUERIES = 2000

@@ -16,11 +16,11 @@ import psutil
 from benchmarks import corpora
 from benchmarks.corpora import Doc
 from benchmarks.opensearch import OpenSearch
-from dbn.analyzer import analyze
-from dbn.model import Model
+from dbn.model.model import Model
 from dbn.recipe import Recipe
-from indexer.store import Store
-from nearkin.events import Event
+from dbn.text.analyzer import analyze
+from indexer.store.store import Store
+from nearkin.schema.events import Event
 from nearkin.settings import Settings
 from tests.servers import KafkaServer, RedisServer
 from tests.support import fresh_settings, make_live

@@ -20,9 +20,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from benchmarks.corpora import Doc, read
-from dbn.analyzer import analyze
-from dbn.bags import Array
+from dbn.kernels.compiled import Array
 from dbn.recipe import Recipe
+from dbn.text.analyzer import analyze
 from dbn.training import train
 from dbn.training.classifier import fit_classifier
 

@@ -15,17 +15,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbn.analyzer import analyze
-from dbn.bags import Array
-from dbn.checkup import profile
 from dbn.evaluation import measures, sweep
 from dbn.evaluation.baselines import Baselines
+from dbn.kernels.compiled import Array
+from dbn.quality.checkup import profile
 from dbn.recipe import Recipe
+from dbn.text.analyzer import analyze
 from dbn.training import train
 from nearkin import readers
-from nearkin.events import Event
-from nearkin.mapping import Mapping
-from workers.corpus import search
+from nearkin.readers.mapping import Mapping
+from nearkin.schema.events import Event
+from workers.evaluation.corpus import search
 
 QUERIES, SEARCHED, K = 500, 2000, 15
 

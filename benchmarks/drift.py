@@ -7,15 +7,15 @@ import numpy as np
 
 from benchmarks.bench import Bench, load, show
 from benchmarks.corpora import Doc
-from dbn.analyzer import analyze
-from dbn.model import Model
+from dbn.model.model import Model
 from dbn.recipe import Recipe
+from dbn.text.analyzer import analyze
 from dbn.training import train
-from indexer.registry import Registry
-from indexer.store import Store
+from indexer.store.coordination import Coordination
+from indexer.store.registry import Registry
+from indexer.store.store import Store
 from tests.servers import RedisServer
 from tests.support import fresh_settings
-from workers.trainer.board import Board
 from workers.trainer.policy import Policy
 from workers.trainer.role import Trainer
 
@@ -38,7 +38,7 @@ def run(bench: Bench) -> None:
             trainer.tick()
             made = [record for record in Registry(store).records() if record.created > started]
             done = [f"{r.cause}, {r.seconds:.0f} s, {'accepted' if r.accepted else 'refused'}" for r in made]
-            drift = Board(store).read("drift", dict) if live and not made else None
+            drift = Coordination(store).read("drift", dict) if live and not made else None
             show(f"{len(arriving):,} of {name}", done[0] if done else f"no training; {drift}")
         refreshed = Registry(store).live()
     for name, model in (

@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 from transformers import AutoModel, AutoTokenizer
 
 from benchmarks.bench import Bench, best_rate, compare, show
-from dbn.analyzer import analyze
+from dbn.text.analyzer import analyze
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 Encoder = Callable[[list[str]], object]

@@ -8,8 +8,8 @@ from sklearn.decomposition import LatentDirichletAllocation
 from sklearn.feature_extraction.text import CountVectorizer
 
 from benchmarks.bench import Bench, show
-from dbn.analyzer import analyze
 from dbn.recipe import Recipe
+from dbn.text.analyzer import analyze
 from dbn.training import train
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.ablation import Labelled
-from dbn.gate import judge
-from dbn.model import Model
+from dbn.model.model import Model
+from dbn.quality.gate import judge
 from dbn.recipe import Recipe
 from dbn.training import train
 

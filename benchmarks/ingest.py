@@ -16,7 +16,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.bench import Bench, compare, cpu_seconds, event_of, settle, show
 from benchmarks.corpora import Doc
 from benchmarks.opensearch import OpenSearch
-from nearkin import Publisher, broker
+from nearkin import Publisher
+from nearkin.kafka import broker
 from nearkin.settings import Settings
 from tests.servers import RedisServer, wait_until
 from tests.support import Role

@@ -13,8 +13,8 @@ from urllib.parse import urlencode
 
 from benchmarks.bench import Bench, cpu_seconds, settle, timed_requests
 from benchmarks.corpora import Doc
-from indexer.registry import Registry
-from indexer.store import Store
+from indexer.store.registry import Registry
+from indexer.store.store import Store
 from nearkin import Client, Publisher, Query
 from nearkin.settings import Settings
 from tests.support import Role, as_lines, make_live, nearkin

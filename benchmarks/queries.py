@@ -10,10 +10,10 @@ import numpy as np
 from benchmarks import corpora, opensearch
 from benchmarks.bench import Bench, cpu_seconds, load, settle, show, spread, timed_requests
 from benchmarks.opensearch import OpenSearch
-from indexer.finder import Finder
-from indexer.index import MIN_GRAPH_ROWS
-from indexer.mirror import Mirror
-from nearkin.queries import Query
+from indexer.index.index import MIN_GRAPH_ROWS
+from indexer.replica.follower import Follower
+from indexer.search.searcher import Searcher
+from nearkin.schema.queries import Query
 from tests.support import Role
 
 FILTERS = ["lot<900", "lot<500", "lot<100", "lot<20", "lot=7", "lot!=7"]
@@ -71,7 +71,10 @@ def _recall(bench: Bench) -> None:
         replica.wait_ready()
         load(store, (doc | {"id": str(number % MIN_GRAPH_ROWS)} for number, doc in enumerate(documents)))
         settle(replica.process.pid)
-        exact, asked = Finder(store, Mirror.load(store, bench.model)), [Query(id=id, by="vector") for id in range(1000)]
+        exact, asked = (
+            Searcher(store, Follower.load(store, bench.model)),
+            [Query(id=id, by="vector") for id in range(1000)],
+        )
         found = 0
         for query, answer in zip(asked, exact.related(asked), strict=True):
             served = replica.http.get("/related", params={"id": query.id, "by": "vector"}).json()["related"]

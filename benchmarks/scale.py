@@ -15,7 +15,7 @@ from benchmarks.corpora import Doc
 from benchmarks.ingest import breakdown, bulk_load, drain
 from benchmarks.queries import beside_opensearch, by_id, measure
 from dbn.evaluation.halves import halve_text
-from indexer.store import Store
+from indexer.store.store import Store
 from nearkin.settings import Settings
 from tests.support import Role, make_live, nearkin
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from benchmarks.bench import Bench, load, show
 from dbn.evaluation.halves import halve_text
-from indexer.finder import Finder
-from indexer.mirror import Mirror
-from nearkin.queries import Query
+from indexer.replica.follower import Follower
+from indexer.search.searcher import Searcher
+from nearkin.schema.queries import Query
 
 STRANGERS = {
     "a recipe for a cake": "Preheat the oven to 180 degrees. Cream the butter and sugar until pale, then beat in the "
@@ -25,9 +25,9 @@ def run(bench: Bench) -> None:
     seconds = [{"id": f"second{n}", "text": text, "meta": {"half": n}} for n, (_, text) in enumerate(cut)]
     with bench.collection() as (_, store, _):
         load(store, bench.abstracts + seconds)
-        finder = Finder(store, Mirror.load(store, bench.model))
-        own = finder.related([Query(text=first, where={"half": n}) for n, (first, _) in enumerate(cut)])
-        best = finder.related([Query(text=first) for first, _ in cut])
+        searcher = Searcher(store, Follower.load(store, bench.model))
+        own = searcher.related([Query(text=first, where={"half": n}) for n, (first, _) in enumerate(cut)])
+        best = searcher.related([Query(text=first) for first, _ in cut])
         scores = np.array([answer.related[0].score if answer.related else 0 for answer in own])
         found = np.array([f"second{n}" in [hit.id for hit in answer.related] for n, answer in enumerate(best)])
         show(
@@ -35,7 +35,7 @@ def run(bench: Bench) -> None:
             ", ".join(f"{s:.3f}" for s in np.percentile(scores, [5, 50, 95])),
         )
         for name, text in STRANGERS.items():
-            score = finder.related([Query(text=text)])[0].related[0].score
+            score = searcher.related([Query(text=text)])[0].related[0].score
             shares = (scores > score).mean(), (scores[found] > score).mean()
             above = "{:.1%} of true halves, {:.1%} of those in a top ten".format(*shares)
             show(f"the best result for {name}", f"{score:.3f}, below {above}")

@@ -10,10 +10,10 @@ import numpy as np
 
 from benchmarks.bench import Bench, cpu_seconds, load, settle, show, spread, timed_requests
 from benchmarks.queries import by_id
-from dbn.analyzer import analyze
 from dbn.recipe import Recipe
+from dbn.text.analyzer import analyze
 from dbn.training import train
-from indexer.registry import Registry
+from indexer.store.registry import Registry
 from tests.support import Role, make_live
 from workers.trainer.backfill import backfill
 

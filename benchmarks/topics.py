@@ -18,10 +18,10 @@ from sklearn.decomposition import LatentDirichletAllocation
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from benchmarks.corpora import read
-from dbn.analyzer import analyze
-from dbn.bags import Bags
-from dbn.lexicon import Lexicon
+from dbn.model.lexicon import Lexicon
 from dbn.recipe import Recipe
+from dbn.text.analyzer import analyze
+from dbn.text.bags import Bags
 from dbn.training import train
 from dbn.training.topics import fit_topics
 

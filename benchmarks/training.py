@@ -9,10 +9,10 @@ from pathlib import Path
 import torch
 
 from benchmarks.corpora import read, recombined
-from dbn.analyzer import analyze
-from dbn.bags import Bags
-from dbn.model import Model
+from dbn.model.model import Model
 from dbn.recipe import RECIPES, Recipe
+from dbn.text.analyzer import analyze
+from dbn.text.bags import Bags
 from dbn.training import train
 
 BATCH = 500

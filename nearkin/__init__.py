@@ -5,35 +5,35 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nearkin.client import Client as Client
-    from nearkin.delivery import NotDelivered as NotDelivered
-    from nearkin.errors import BadInput as BadInput
-    from nearkin.errors import NearkinError as NearkinError
-    from nearkin.errors import Unavailable as Unavailable
-    from nearkin.errors import UnknownDocument as UnknownDocument
-    from nearkin.messages import Refused as Refused
+    from nearkin.kafka.delivery import NotDelivered as NotDelivered
     from nearkin.publisher import Publisher as Publisher
-    from nearkin.queries import Answer as Answer
-    from nearkin.queries import Document as Document
-    from nearkin.queries import Hit as Hit
-    from nearkin.queries import Query as Query
+    from nearkin.schema.classification import CategoryQuery as CategoryQuery
+    from nearkin.schema.errors import BadInput as BadInput
+    from nearkin.schema.errors import NearkinError as NearkinError
+    from nearkin.schema.errors import Unavailable as Unavailable
+    from nearkin.schema.errors import UnknownDocument as UnknownDocument
+    from nearkin.schema.messages import Refused as Refused
+    from nearkin.schema.queries import Answer as Answer
+    from nearkin.schema.queries import Document as Document
+    from nearkin.schema.queries import Hit as Hit
+    from nearkin.schema.queries import Query as Query
     from nearkin.settings import Settings as Settings
-    from nearkin.subjects import CategoryQuery as CategoryQuery
 
 _HOMES = {
-    "Answer": "queries",
-    "BadInput": "errors",
-    "CategoryQuery": "subjects",
+    "Answer": "schema.queries",
+    "BadInput": "schema.errors",
+    "CategoryQuery": "schema.classification",
     "Client": "client",
-    "Document": "queries",
-    "Hit": "queries",
-    "NearkinError": "errors",
-    "NotDelivered": "delivery",
+    "Document": "schema.queries",
+    "Hit": "schema.queries",
+    "NearkinError": "schema.errors",
+    "NotDelivered": "kafka.delivery",
     "Publisher": "publisher",
-    "Query": "queries",
-    "Refused": "messages",
+    "Query": "schema.queries",
+    "Refused": "schema.messages",
     "Settings": "settings",
-    "Unavailable": "errors",
-    "UnknownDocument": "errors",
+    "Unavailable": "schema.errors",
+    "UnknownDocument": "schema.errors",
 }
 
 

@@ -9,14 +9,14 @@ from uuid import UUID
 import httpx
 import msgspec
 
-from nearkin import messages
 from nearkin.checkups import Checkup
-from nearkin.errors import BadInput, NearkinError, Unavailable, UnknownDocument
-from nearkin.events import from_record
-from nearkin.messages import MAX_BODY_BYTES, WAIT_SECONDS, Refusal, Refused, ServiceStatus, Written
-from nearkin.queries import Answer, By, Document, Query, checked, checked_query
+from nearkin.schema import messages
+from nearkin.schema.classification import Categories, CategoryQuery, Distribution, Prediction, Subject, TopicList
+from nearkin.schema.errors import BadInput, NearkinError, Unavailable, UnknownDocument
+from nearkin.schema.events import from_record
+from nearkin.schema.messages import MAX_BODY_BYTES, WAIT_SECONDS, Refusal, Refused, ServiceStatus, Written
+from nearkin.schema.queries import Answer, By, Document, Query, checked, checked_query
 from nearkin.settings import without_credentials
-from nearkin.subjects import Categories, CategoryQuery, Distribution, Prediction, Subject, TopicList
 
 T = TypeVar("T")
 Id = str | int | UUID

@@ -9,10 +9,10 @@ from uuid import UUID
 
 import msgspec
 
-from nearkin.broker import client_options
-from nearkin.delivery import Delivery, NotDelivered
-from nearkin.errors import BadInput
-from nearkin.events import Event, encode, from_record
+from nearkin.kafka.broker import client_options
+from nearkin.kafka.delivery import Delivery, NotDelivered
+from nearkin.schema.errors import BadInput
+from nearkin.schema.events import Event, encode, from_record
 from nearkin.settings import Settings
 
 __all__ = ["NotDelivered", "Publisher", "parse_receipt"]
@@ -66,7 +66,7 @@ class Publisher:
         self.send(from_record({"id": id, "deleted": True, "version": version}))
 
     def send(self, event: Event) -> None:
-        """Publish an event that `nearkin.events` has already checked."""
+        """Publish an event that `nearkin.schema.events` has already checked."""
         self._opened().delivery.send(event.id, encode(event))
 
     def flush(self) -> str:

@@ -4,7 +4,7 @@ import uuid
 import pytest
 from hypothesis import HealthCheck, settings
 
-from indexer.store import Store
+from indexer.store.store import Store
 from tests.servers import KafkaServer, RedisServer
 from tests.support import fresh_settings
 

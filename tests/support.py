@@ -13,7 +13,7 @@ from pathlib import Path
 
 import httpx
 
-from nearkin.events import from_record
+from nearkin.schema.events import from_record
 from nearkin.settings import Settings
 from tests.servers import free_port, wait_until
 
@@ -45,8 +45,8 @@ def planted(count, start=0, topics=range(TOPICS), seed=0):
 
 @functools.cache
 def small_model(seed=0):
-    from dbn.analyzer import analyze
     from dbn.recipe import Recipe
+    from dbn.text.analyzer import analyze
     from dbn.training import train
 
     texts = [record["text"] for record in planted(360)]
@@ -66,7 +66,7 @@ def put(store, records):
 
 def make_live(store, model):
     """Switch to a model without asking the gate."""
-    from indexer.registry import ModelRecord, Registry
+    from indexer.store.registry import ModelRecord, Registry
 
     registry = Registry(store)
     record = ModelRecord(

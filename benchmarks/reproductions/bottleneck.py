@@ -11,8 +11,8 @@ from sklearn.neural_network import MLPClassifier
 
 from benchmarks.categories import timed
 from benchmarks.reproductions.common import Corpus, Row, command_line, encode, load, show
-from dbn.bags import Array
 from dbn.evaluation.measures import nearest, votes
+from dbn.kernels.compiled import Array
 from dbn.recipe import Recipe
 from dbn.training import train
 

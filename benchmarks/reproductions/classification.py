@@ -17,7 +17,7 @@ from benchmarks.reproductions.common import Corpus, Row, command_line, load, new
 from dbn.recipe import Recipe
 from dbn.training.net import Dense, Net, new_tower
 from dbn.training.pretraining import dense_rbm, pretrain
-from dbn.training.rows import Rows
+from dbn.training.sparse import SparseMatrix
 from dbn.training.vocabulary import MAX_TERMS
 
 
@@ -50,7 +50,9 @@ def on_binary_words(counts: Sequence[Any], setting: Setting) -> list[Tensor]:
 def on_counts(counts: Sequence[Any], setting: Setting) -> list[Tensor]:
     """The same from nearkin's pretraining, whose first RBM is a replicated softmax. Its two codes are left unused."""
     run, words = new_run(), counts[0].shape[1]
-    documents = [Rows.from_compressed(part.indptr, part.indices, part.data, words, MAX_TERMS) for part in counts]
+    documents = [
+        SparseMatrix.from_compressed(part.indptr, part.indices, part.data, words, MAX_TERMS) for part in counts
+    ]
     net = Net(run, Recipe(layers=setting.layers, dimensions=2, bits=8), words)
     pretrain(run, net, documents[0][documents[0].values.any(1)], setting.epochs)
     parts = [net.hidden(part) for part in documents]

@@ -14,13 +14,14 @@ from threadpoolctl import threadpool_limits
 from benchmarks.categories import column
 from benchmarks.corpora import read
 from benchmarks.topics import counts_of
-from dbn.analyzer import analyze
-from dbn.bags import Array, Bags
-from dbn.classifier import Classifier
 from dbn.evaluation.measures import label_shares, nearest
-from dbn.lexicon import Lexicon
-from dbn.model import Codes, Model
+from dbn.kernels.compiled import Array
+from dbn.model.classifier import Classifier
+from dbn.model.lexicon import Lexicon
+from dbn.model.model import Codes, Model
 from dbn.recipe import Recipe
+from dbn.text.analyzer import analyze
+from dbn.text.bags import Bags
 from dbn.training import train
 from dbn.training.classifier import fit_classifier
 from dbn.training.run import Run

@@ -13,9 +13,9 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 from benchmarks.reproductions.common import Row, new_run
-from dbn.bags import Array
 from dbn.evaluation.measures import label_shares
 from dbn.evaluation.split import KS
+from dbn.kernels.compiled import Array
 from dbn.training.autoencoder import DENSE_RATE, unroll
 from dbn.training.net import Dense, climb, new_tower
 from dbn.training.optimizer import Adam

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from benchmarks.categories import timed
 from benchmarks.reproductions.common import Corpus, Row, command_line, load, show
-from dbn.bags import Array
+from dbn.kernels.compiled import Array
 from dbn.recipe import Recipe
 
 VOCABULARY, DIMENSIONS = 20_000, 50

@@ -14,10 +14,10 @@ from sklearn.decomposition import LatentDirichletAllocation
 from sklearn.preprocessing import normalize
 
 from benchmarks.reproductions.common import Corpus, Row, command_line, encode, load, neighbour_accuracy, show
-from dbn.analyzer import analyze
-from dbn.bags import Array
 from dbn.errors import TrainingError
+from dbn.kernels.compiled import Array
 from dbn.recipe import Recipe
+from dbn.text.analyzer import analyze
 from dbn.training import train
 
 TRUE_TOPICS, WORDS, TOPIC_PRIOR = 3, 5000, 0.3

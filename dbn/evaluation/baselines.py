@@ -9,7 +9,8 @@ from sklearn.decomposition import LatentDirichletAllocation, TruncatedSVD
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfTransformer
 from sklearn.preprocessing import normalize
 
-from dbn.bags import Array, Bags
+from dbn.kernels.compiled import Array
+from dbn.text.bags import Bags
 
 LSA_WORDS = 20_000
 LDA_WORDS = 10_000

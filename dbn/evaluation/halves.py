@@ -4,7 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from dbn.bags import LETTERS_AT_ONCE, Array, Bags, code_points, offsets_of, pack
+from dbn.kernels.compiled import Array
+from dbn.text.bags import LETTERS_AT_ONCE, Bags, code_points, offsets_of, pack
 
 MIN_TERMS = 4  # in each half
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dbn.bags import Array
+from dbn.kernels.compiled import Array
 
 MISSING = -1
 

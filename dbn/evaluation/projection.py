@@ -7,9 +7,9 @@ from scipy.sparse import csr_matrix
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 
-from dbn.bags import Array
-from dbn.lexicon import Weighted
-from dbn.model import Model
+from dbn.kernels.compiled import Array
+from dbn.model.lexicon import Weighted
+from dbn.model.model import Model
 
 
 def network_input(model: Model, weighted: Weighted) -> Any:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbn.bags import Array, Bags
 from dbn.errors import TrainingError
 from dbn.evaluation import measures
 from dbn.evaluation.halves import halve_bags, long_enough
+from dbn.kernels.compiled import Array
 from dbn.recipe import MIN_DOCUMENTS
+from dbn.text.bags import Bags
 
 TEST_SHARE = 0.2
 MAX_TEST = 2000

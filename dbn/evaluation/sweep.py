@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbn.bags import Bags
 from dbn.errors import TrainingError
 from dbn.evaluation import measures
 from dbn.evaluation.halves import MIN_TERMS, halve_bags, long_enough
-from dbn.model import Model
+from dbn.model.model import Model
 from dbn.recipe import Progress, Recipe
+from dbn.text.bags import Bags
 
 # A model has both codes, so each one tries a size of each.
 SIZES = ((2, 8), (4, 16), (6, 32), (10, 64), (16, 128), (32, 256))

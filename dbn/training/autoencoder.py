@@ -6,15 +6,15 @@ from torch import Tensor
 from dbn.training.net import Dense, Net, climb
 from dbn.training.optimizer import descend
 from dbn.training.pretraining import word_shares
-from dbn.training.rows import Rows
 from dbn.training.run import Run
+from dbn.training.sparse import SparseMatrix
 
 DENSE_RATE = 0.002
 NOISE = 4.0  # drawn once for each document; only a code that is nearly binary gets through it
 
 
-def learn_reconstruction(run: Run, net: Net, documents: Rows, epochs: int, word_rate: float) -> None:
-    words = _mirror(run, "words", net.weight, word_shares(documents).log(), 0.5)
+def learn_reconstruction(run: Run, net: Net, documents: SparseMatrix, epochs: int, word_rate: float) -> None:
+    words = _follower(run, "words", net.weight, word_shares(documents).log(), 0.5)
     vector_decoder = unroll(run, "vector", net.vector_tower, 0.0)
     bits_decoder = unroll(run, "bits", net.bits_tower, 0.5)
     noise = run.keep("noise", lambda: NOISE * run.normal(len(documents), len(net.bits_tower[-1].bias)))
@@ -34,10 +34,10 @@ def unroll(run: Run, name: str, tower: list[Dense], code_middle: float) -> list[
     """Each RBM run downwards, with its own copy of the weights."""
     middles = [0.5] * (len(tower) - 1) + [code_middle]
     return [
-        _mirror(run, f"{name}.{depth}", tower[depth].weight, tower[depth].visible_bias, middles[depth])
+        _follower(run, f"{name}.{depth}", tower[depth].weight, tower[depth].visible_bias, middles[depth])
         for depth in reversed(range(len(tower)))
     ]
 
 
-def _mirror(run: Run, name: str, weight: Tensor, bias: Tensor, middle: float) -> Dense:
+def _follower(run: Run, name: str, weight: Tensor, bias: Tensor, middle: float) -> Dense:
     return Dense.keep(run, f"decoder.{name}", lambda: weight.detach().T.clone(), bias.clone(), middle)

@@ -8,14 +8,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
-from dbn.bags import Array, Bags
-from dbn.classifier import Classifier, Scorer, confidence, inputs, padded
-from dbn.model import Model
-from dbn.network import quantize
+from dbn.kernels.compiled import Array
+from dbn.model.classifier import Classifier, Scorer, confidence, inputs, padded
+from dbn.model.model import Model
+from dbn.model.network import quantize
 from dbn.recipe import Progress
+from dbn.text.bags import Bags
 from dbn.training.optimizer import Adam
-from dbn.training.rows import Rows
 from dbn.training.run import Run, choose_device
+from dbn.training.sparse import SparseMatrix
 
 MIN_EXAMPLES = 3  # of a category
 MAX_CATEGORIES = 256
@@ -58,7 +59,7 @@ def fit_classifier(
         return None
     lexicon = model.lexicon
     plain = np.ones(min(len(lexicon), MAX_WEIGHTS // padded(UNITS + len(names))), np.float32)
-    documents = Rows.from_compressed(*inputs(lexicon.weigh(bags.terms), plain), len(plain), MAX_TERMS).to(place)
+    documents = SparseMatrix.from_compressed(*inputs(lexicon.weigh(bags.terms), plain), len(plain), MAX_TERMS).to(place)
     targets = one_hot(torch.from_numpy(categories)).float().to(place)
 
     def learn(stage: str, rows: Array) -> Scorer:
@@ -100,7 +101,7 @@ def _choose_examples(model: Model, bags: Bags, labels: Sequence[str], seed: int)
     return bags.take(kept), names, np.array([numbers[labels[row]] for row in kept], np.int64)
 
 
-def _learn(run: Run, stage: str, model: Model, documents: Rows, targets: Tensor, rows: Tensor) -> Scorer:
+def _learn(run: Run, stage: str, model: Model, documents: SparseMatrix, targets: Tensor, rows: Tensor) -> Scorer:
     """Each path has a loss of its own, so that they make different mistakes. Their scores are added afterwards."""
     information, seen = _information(documents[rows], targets[rows])
     telling = information**INFORMATION_POWER
@@ -141,7 +142,7 @@ def _learn(run: Run, stage: str, model: Model, documents: Rows, targets: Tensor,
     return Scorer(emphasis * known, *quantize(weights), bias, top.detach().cpu().numpy())
 
 
-def _information(documents: Rows, targets: Tensor) -> tuple[Tensor, Tensor]:
+def _information(documents: SparseMatrix, targets: Tensor) -> tuple[Tensor, Tensor]:
     """How far each word's spread over the categories is from that of all words, in nats, and whether it occurs."""
     counts = documents.with_values(documents.values.sign()).transposed_times(targets)
     usual = (counts.sum(0) + 1) / (counts.sum() + counts.shape[1])

@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from dbn.network import INPUT_LENGTH
-from dbn.training import teacher
+from dbn.model.network import INPUT_LENGTH
+from dbn.training import neighbours
 from dbn.training.net import Net
 from dbn.training.optimizer import descend
-from dbn.training.rows import Rows
 from dbn.training.run import Run
+from dbn.training.sparse import SparseMatrix
 
 DENSE_RATE = 0.01
 DROPOUT = 0.2
@@ -18,10 +18,10 @@ VECTOR_TEMPERATURE = 0.15
 BITS_TEMPERATURE = 0.2
 
 
-def learn_neighbours(run: Run, net: Net, documents: Rows, epochs: int, word_rate: float) -> None:
-    places = run.keep("places", lambda: teacher.places(run, documents))
+def learn_neighbours(run: Run, net: Net, documents: SparseMatrix, epochs: int, word_rate: float) -> None:
+    places = run.keep("places", lambda: neighbours.places(run, documents))
 
-    def read(batch: Tensor) -> Rows:
+    def read(batch: Tensor) -> SparseMatrix:
         whole = documents[batch]
         return whole.with_values(whole.values * (run.uniform(*whole.values.shape) >= DROPOUT)).with_length(INPUT_LENGTH)
 

@@ -1,4 +1,4 @@
-"""The network while it learns: the torch twin of `dbn.network`."""
+"""The network while it learns: the torch twin of `dbn.model.network`."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -7,11 +7,11 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from dbn.bags import Array
-from dbn.network import Layer, Network, Vocabulary, quantize
+from dbn.kernels.compiled import Array
+from dbn.model.network import Layer, Network, Vocabulary, quantize
 from dbn.recipe import Recipe
-from dbn.training.rows import Rows
 from dbn.training.run import Run
+from dbn.training.sparse import SparseMatrix
 
 
 class Dense(NamedTuple):
@@ -47,14 +47,14 @@ class Net:
         self.vector_tower = new_tower(run, "vector", [*recipe.layers, recipe.dimensions])
         self.bits_tower = new_tower(run, "bits", [width, *recipe.bits_layers, recipe.bits])
 
-    def hidden(self, documents: Rows) -> Tensor:
+    def hidden(self, documents: SparseMatrix) -> Tensor:
         return documents.times(self.weight).add_(self.bias).sigmoid_()
 
     def tops(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
         """The vector before it is scaled to unit length, and the values whose signs are the bits."""
         return climb(self.vector_tower, hidden).float(), climb(self.bits_tower, hidden).float()
 
-    def centre_tops(self, documents: Rows) -> None:
+    def centre_tops(self, documents: SparseMatrix) -> None:
         """Codes are compared by angle and by sign, which only neighbour fine-tuning trains them for."""
         vectors, bits = self.tops(self.hidden(documents))
         self.vector_tower[-1].bias.sub_(vectors.mean(0))

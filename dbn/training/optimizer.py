@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from dbn.training.net import Dense, Net
-from dbn.training.rows import Rows
 from dbn.training.run import Run
+from dbn.training.sparse import SparseMatrix
 
 BATCH = 256
 
@@ -37,9 +37,9 @@ class Adam:
 def descend(
     run: Run,
     net: Net,
-    documents: Rows,
+    documents: SparseMatrix,
     epochs: int,
-    read: Callable[[Tensor], Rows],
+    read: Callable[[Tensor], SparseMatrix],
     loss_of: Callable[[Tensor, Tensor, Tensor], Tensor],
     word_rate: float,
     dense_rate: float,

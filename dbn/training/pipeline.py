@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from dbn.bags import Bags
 from dbn.errors import ModelError, TrainingError
-from dbn.gate import find_fault
-from dbn.lexicon import Lexicon
-from dbn.model import Model
+from dbn.model.lexicon import Lexicon
+from dbn.model.model import Model
+from dbn.quality.gate import find_fault
 from dbn.recipe import MIN_DOCUMENTS, Progress, Recipe
+from dbn.text.bags import Bags
 from dbn.training import warm
 from dbn.training.autoencoder import learn_reconstruction
 from dbn.training.finetuning import learn_neighbours

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from dbn.training.net import Dense, Net
 from dbn.training.optimizer import Adam
-from dbn.training.rows import Rows
 from dbn.training.run import Run
+from dbn.training.sparse import SparseMatrix
 
 BATCH = 128
 WORD_RATE = 0.9  # divided by a document's mean length, since every word's step adds to the same hidden units
@@ -18,7 +18,7 @@ CANDIDATES = 2048  # words that the negative phase chooses among
 DRAWS = 128  # words in a reconstructed document
 
 
-def pretrain(run: Run, net: Net, documents: Rows, epochs: int) -> None:
+def pretrain(run: Run, net: Net, documents: SparseMatrix, epochs: int) -> None:
     _replicated_softmax(run, net, documents, epochs)
     hidden = net.hidden(documents)
     for name, tower in (("vector", net.vector_tower), ("bits", net.bits_tower)):
@@ -30,12 +30,12 @@ def pretrain(run: Run, net: Net, documents: Rows, epochs: int) -> None:
                 below = layer(below).float().sigmoid()
 
 
-def word_shares(documents: Rows) -> Tensor:
+def word_shares(documents: SparseMatrix) -> Tensor:
     totals = documents.totals() + 1e-3
     return totals / totals.sum()
 
 
-def _replicated_softmax(run: Run, net: Net, documents: Rows, epochs: int) -> None:
+def _replicated_softmax(run: Run, net: Net, documents: SparseMatrix, epochs: int) -> None:
     """The first RBM. Its visible bias is fixed at the words' log shares of the collection.
 
     A softmax over the whole vocabulary would be most of the cost of training. Candidates drawn by those same shares
@@ -58,7 +58,7 @@ def _replicated_softmax(run: Run, net: Net, documents: Rows, epochs: int) -> Non
         with run.mixed_precision():
             logits = ((states - 0.5) @ net.weight.index_select(0, candidates).T).float() + prior
         words = candidates[_draw(run, logits.softmax(1).cumsum(1), DRAWS)].int()
-        dream = Rows(words, (lengths[:, None] / DRAWS).repeat(1, DRAWS), documents.inputs)
+        dream = SparseMatrix(words, (lengths[:, None] / DRAWS).repeat(1, DRAWS), documents.inputs)
         dreamt = net.hidden(dream)
         _stack(data, dream).descend(net.weight, squares, torch.cat([0.5 - hidden, dreamt - 0.5]), rate * share)
         # The loss: nats a word that the reconstruction costs, less what the shares alone would.
@@ -104,10 +104,10 @@ def _draw(run: Run, cumulative: Tensor, draws: int) -> Tensor:
     return torch.searchsorted(cumulative, points).clamp_max_(cumulative.shape[1] - 1)
 
 
-def _stack(top: Rows, bottom: Rows) -> Rows:
+def _stack(top: SparseMatrix, bottom: SparseMatrix) -> SparseMatrix:
     width = max(top.values.shape[1], bottom.values.shape[1])
 
     def join(*parts: Tensor) -> Tensor:
         return torch.cat([torch.nn.functional.pad(part, (0, width - part.shape[1])) for part in parts])
 
-    return Rows(join(top.columns, bottom.columns), join(top.values, bottom.values), top.inputs)
+    return SparseMatrix(join(top.columns, bottom.columns), join(top.values, bottom.values), top.inputs)

@@ -3,11 +3,12 @@
 import numpy as np
 from scipy import sparse
 
-from dbn.bags import Array, Bags
 from dbn.errors import TrainingError
-from dbn.lexicon import Lexicon, Weighted
-from dbn.model import Model
-from dbn.topics import Topics, places
+from dbn.kernels.compiled import Array
+from dbn.model.lexicon import Lexicon, Weighted
+from dbn.model.model import Model
+from dbn.model.topics import Topics, places
+from dbn.text.bags import Bags
 
 DEFAULT_COUNT = 20
 MAX_COUNT = 200

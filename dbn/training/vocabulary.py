@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from dbn.bags import Array
 from dbn.errors import TrainingError
-from dbn.lexicon import MIN_FREQUENCY, Lexicon, Weighted
-from dbn.network import Vocabulary
+from dbn.kernels.compiled import Array
+from dbn.model.lexicon import MIN_FREQUENCY, Lexicon, Weighted
+from dbn.model.network import Vocabulary
 from dbn.recipe import MIN_DOCUMENTS, Recipe
-from dbn.training import teacher
-from dbn.training.rows import Rows
+from dbn.training import neighbours
 from dbn.training.run import Run
+from dbn.training.sparse import SparseMatrix
 
 MAX_SHARE = 0.5
 MAX_TERMS = 512  # of a training document
@@ -23,14 +23,14 @@ def choose_vocabulary(run: Run, lexicon: Lexicon, weighted: Weighted, recipe: Re
     candidates = np.flatnonzero(lexicon.frequencies <= MAX_SHARE * lexicon.documents)
     candidates = candidates[: max(CANDIDATES, recipe.vocabulary)]
     documents = read(run, _vocabulary(lexicon, candidates, 1, raw_counts=False), weighted)
-    scores = run.keep("topicality", lambda: teacher.topicality(run, documents)).cpu().numpy()
+    scores = run.keep("topicality", lambda: neighbours.topicality(run, documents)).cpu().numpy()
     best = np.sort(np.argsort(-scores * lexicon.frequencies[candidates], kind="stable")[: recipe.vocabulary])
     return _vocabulary(
-        lexicon, candidates[best], scores[best] ** teacher.TOPICALITY_POWER, recipe.objective == "reconstruction"
+        lexicon, candidates[best], scores[best] ** neighbours.TOPICALITY_POWER, recipe.objective == "reconstruction"
     )
 
 
-def read(run: Run, vocabulary: Vocabulary, weighted: Weighted) -> Rows:
+def read(run: Run, vocabulary: Vocabulary, weighted: Weighted) -> SparseMatrix:
     """The network's input, on the run's device, for each document that has any."""
     indptr, columns, values = vocabulary.inputs(weighted)
     indptr = np.unique(indptr)
@@ -40,7 +40,7 @@ def read(run: Run, vocabulary: Vocabulary, weighted: Weighted) -> Rows:
             f"too little text to train on: {documents} distinct documents share {words} words; it takes "
             f"{MIN_DOCUMENTS} documents, and {_MIN_WORDS} words that are in {MIN_FREQUENCY} to half of them"
         )
-    return Rows.from_compressed(indptr, columns, values, words, MAX_TERMS).to(run.device)
+    return SparseMatrix.from_compressed(indptr, columns, values, words, MAX_TERMS).to(run.device)
 
 
 def _vocabulary(lexicon: Lexicon, positions: Array, emphasis: Array | float, raw_counts: bool) -> Vocabulary:

@@ -3,13 +3,13 @@
 import numpy as np
 import torch
 
-from dbn.bags import Array
-from dbn.lexicon import Lexicon
-from dbn.model import Model
-from dbn.network import Vocabulary
+from dbn.kernels.compiled import Array
+from dbn.model.lexicon import Lexicon
+from dbn.model.model import Model
+from dbn.model.network import Vocabulary
 from dbn.recipe import Recipe
 from dbn.training.net import Net
-from dbn.training.rows import Rows
+from dbn.training.sparse import SparseMatrix
 
 MAX_NEW_SHARE = 0.05  # of the input, in words that the earlier network has no weights for
 MAX_GROWTH = 1.1
@@ -22,7 +22,7 @@ def earlier_inputs(earlier: Model, lexicon: Lexicon, vocabulary: Vocabulary) -> 
     return np.array([columns.get(lexicon.words[position], -1) for position in np.flatnonzero(vocabulary.columns >= 0)])
 
 
-def suits(earlier: Model, recipe: Recipe, documents: Rows, sources: Array) -> bool:
+def suits(earlier: Model, recipe: Recipe, documents: SparseMatrix, sources: Array) -> bool:
     """Whether the earlier model had this recipe and much the same collection."""
     if earlier.info.get("recipe") != recipe.describe() or not recipe.finetune_epochs:
         return False
@@ -35,7 +35,7 @@ def suits(earlier: Model, recipe: Recipe, documents: Rows, sources: Array) -> bo
     )
 
 
-def inherit(net: Net, earlier: Model, documents: Rows, sources: Array) -> None:
+def inherit(net: Net, earlier: Model, documents: SparseMatrix, sources: Array) -> None:
     """New words start at zero."""
     network = earlier.network
     rows = network.rows[sources] * (network.scales[sources] * (sources >= 0))[:, None]

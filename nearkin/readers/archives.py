@@ -6,8 +6,8 @@ import zipfile
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
-from nearkin.errors import BadInput
 from nearkin.readers import markup
+from nearkin.schema.errors import BadInput
 
 _WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _FALLBACK = "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback"

@@ -3,10 +3,10 @@
 import io
 from collections.abc import Callable
 
-from nearkin import events
-from nearkin.errors import BadInput
-from nearkin.events import Event
 from nearkin.readers import archives, markup, pdf
+from nearkin.schema import events
+from nearkin.schema.errors import BadInput
+from nearkin.schema.events import Event
 
 MAX_FILE_BYTES = 512 << 20
 MAX_TITLE_LENGTH = 500

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-from nearkin.errors import BadInput
-from nearkin.events import Event
-from nearkin.mapping import Mapping
 from nearkin.readers import documents, json_records, tables
+from nearkin.readers.mapping import Mapping
 from nearkin.readers.source import Counted, Refusal, Skipped, Source, refuse_utf16, unzipped
+from nearkin.schema.errors import BadInput
+from nearkin.schema.events import Event
 
 STDIN = "-"
 _RECORD_READERS: dict[str, Callable[[Source], Iterator[Event | Refusal]]] = {

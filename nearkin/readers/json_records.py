@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from nearkin import events
-from nearkin.errors import BadInput
-from nearkin.events import Event, MissingField
 from nearkin.readers.source import CHUNK_BYTES, MAX_RECORD_BYTES, TOO_LONG, Refusal, Source, listed
+from nearkin.schema import events
+from nearkin.schema.errors import BadInput
+from nearkin.schema.events import Event, MissingField
 
 MAX_LINE_BYTES = 1 << 30  # a line over the record limit is passed over, but one this long may have no end
 MAX_LEADING_REFUSALS = 1000

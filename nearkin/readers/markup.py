@@ -2,8 +2,8 @@
 
 import re
 
-from nearkin.errors import BadInput
 from nearkin.readers.source import NOT_UTF8, refuse_utf16
+from nearkin.schema.errors import BadInput
 
 MAX_MARKUP_BYTES = 64 << 20
 MAX_TAGS = 4_000_000  # a parsed tag costs far more memory than its bytes

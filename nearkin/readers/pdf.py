@@ -2,8 +2,8 @@
 
 from contextlib import closing
 
-from nearkin.errors import BadInput
-from nearkin.events import MAX_TEXT_BYTES
+from nearkin.schema.errors import BadInput
+from nearkin.schema.events import MAX_TEXT_BYTES
 
 _LINE_END_HYPHEN = "\ufffe"  # PDFium's mark for a word that was broken over two lines
 

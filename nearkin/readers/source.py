@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from nearkin.errors import BadInput
-from nearkin.mapping import Mapping
+from nearkin.readers.mapping import Mapping
+from nearkin.schema.errors import BadInput
 
 MAX_RECORD_BYTES = 64 << 20  # the longest text fits even when JSON escapes triple it
 CHUNK_BYTES = 1 << 18

@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
-from nearkin.errors import BadInput
-from nearkin.events import Event
-from nearkin.mapping import NO_FIELD, Mapping
-from nearkin.readers.rows import Rows, column_name
+from nearkin.readers.delimited import DelimitedRows, column_name
+from nearkin.readers.mapping import NO_FIELD, Mapping
 from nearkin.readers.source import NOT_UTF8, Refusal, Source, listed
+from nearkin.schema.errors import BadInput
+from nearkin.schema.events import Event
 
 _DELETED = "deleted"
 _BOOLEANS = {"true": True, "false": False}
@@ -27,7 +27,7 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 
 def read(source: Source) -> Iterator[Event | Refusal]:
     mapping = _by_column_name(source.mapping)
-    rows = Rows(source.stream)
+    rows = DelimitedRows(source.stream)
     header = rows.find_header({mapping.id, *mapping.text} if source.need_id else set(mapping.text))
     if not header:
         return

@@ -139,14 +139,14 @@ ROWS: dict[str, list[list[Panel]]] = {
 
 
 def build() -> str:
-    board = dashboard.Dashboard("nearkin").uid("nearkin").time("now-1h", "now").refresh("10s")
-    board.tooltip(DashboardCursorSync.CROSSHAIR)
+    coordination = dashboard.Dashboard("nearkin").uid("nearkin").time("now-1h", "now").refresh("10s")
+    coordination.tooltip(DashboardCursorSync.CROSSHAIR)
     for title, lines in ROWS.items():
-        board.with_row(dashboard.Row(title))
+        coordination.with_row(dashboard.Row(title))
         for line in lines:
             for panel in line:
-                board.with_panel(panel.datasource(PROMETHEUS).span(WIDTH // len(line)))
-    built = board.build()
+                coordination.with_panel(panel.datasource(PROMETHEUS).span(WIDTH // len(line)))
+    built = coordination.build()
     for number, built_panel in enumerate(built.panels or [], 1):
         built_panel.id_val = number
     return JSONEncoder(sort_keys=True, indent=1).encode(built)

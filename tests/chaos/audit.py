@@ -6,9 +6,9 @@ from contextlib import closing
 
 import numpy as np
 
-from dbn.analyzer import analyze
 from dbn.errors import ModelError
-from indexer.layout import decode_info
+from dbn.text.analyzer import analyze
+from indexer.store.records import decode_info
 from tests.chaos.ledger import Version, text_of
 from tests.chaos.probes import CODE_TOLERANCE
 from workers.ingest.dead_letters import DeadLetterReader

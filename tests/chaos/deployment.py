@@ -8,17 +8,18 @@ import time
 
 import redis
 
-from indexer.registry import Registry
-from indexer.store import Store
-from nearkin import Publisher, broker
-from nearkin.errors import Unavailable
+from indexer.store.coordination import Coordination
+from indexer.store.registry import Registry
+from indexer.store.store import Store
+from nearkin import Publisher
+from nearkin.kafka import broker
 from nearkin.publisher import parse_receipt
+from nearkin.schema.errors import Unavailable
 from tests.chaos.ledger import Ledger
 from tests.chaos.probes import Models, Probe, rest_after
 from tests.chaos.processes import Supervised
 from tests.chaos.redis_nodes import RedisNodes
 from tests.support import fresh_settings
-from workers.trainer.board import Board
 
 _PATIENCE_SECONDS = 240
 _TRICKLE_EVENTS = 10
@@ -53,7 +54,11 @@ class Deployment(contextlib.ExitStack):
         with contextlib.ExitStack() as on_failure:
             on_failure.push(self)
             self.store = self.enter_context(Store(self.settings))
-            self.registry, self.board, self.models = Registry(self.store), Board(self.store), Models(self.store)
+            self.registry, self.coordination, self.models = (
+                Registry(self.store),
+                Coordination(self.store),
+                Models(self.store),
+            )
             self.create_topic()
             self.probes = [Probe(role, self.ledger, self.models, seed) for seed, role in enumerate(self.replicas)]
             for probe in self.probes:

@@ -11,8 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from indexer import keeper
-from indexer.store import Store
+from indexer.store import reaper
+from indexer.store.store import Store
 from nearkin.settings import Settings
 from tests.chaos.audit import compare, stored_documents
 from tests.chaos.ledger import Version, text_of
@@ -76,8 +76,8 @@ class Home(contextlib.ExitStack):
         compare("the embedded store", found, {id: state for id, state in self.documents.items() if state})
 
     def await_no_server(self):
-        locks = [self.folder / name for name in (keeper.SERVER_LOCK, keeper.KEEPER_LOCK)]
-        wait_until(lambda: all(keeper.is_free(lock) for lock in locks if lock.exists()), "the server to go")
+        locks = [self.folder / name for name in (reaper.SERVER_LOCK, reaper.REAPER_LOCK)]
+        wait_until(lambda: all(reaper.is_free(lock) for lock in locks if lock.exists()), "the server to go")
 
     def await_writing(self, commands):
         """Until some moment soon after the first write."""
@@ -114,8 +114,8 @@ def kill_commands(home):
 
 def kill_a_command_as_it_starts_the_server(home):
     command = home.add("a")
-    lock = home.folder / keeper.USERS_LOCK
-    while command[0].poll() is None and (not lock.exists() or keeper.is_free(lock)):
+    lock = home.folder / reaper.USERS_LOCK
+    while command[0].poll() is None and (not lock.exists() or reaper.is_free(lock)):
         time.sleep(0.001)
     time.sleep(home.chance.random() / 30)
     command[0].kill()

@@ -6,10 +6,10 @@ import signal
 import msgspec
 
 from dbn.errors import ModelError
-from nearkin import broker
-from nearkin.errors import BadInput
+from indexer.store.coordination import Progress
+from nearkin.kafka import broker
+from nearkin.schema.errors import BadInput
 from tests.chaos.redis_nodes import info
-from workers.trainer.board import Progress
 
 _STALE_SECONDS = 1.0
 
@@ -50,7 +50,7 @@ def retrain(d):
     """Returns the number of the request."""
     d.trainer.thaw()
     settings = msgspec.structs.replace(d.settings, seed=d.chance.randrange(1 << 30))
-    return d.retry(lambda: d.board.request(settings))
+    return d.retry(lambda: d.coordination.request(settings))
 
 
 def kill_trainer(d):
@@ -89,8 +89,8 @@ def switch_models(d):
     """Train until the gate accepts a model, and return its name."""
     while True:
         number = retrain(d)
-        d.wait(lambda number=number: d.board.outcome().request >= number, "the training")
-        if (record := d.retry(d.board.outcome).record) and record.accepted:
+        d.wait(lambda number=number: d.coordination.outcome().request >= number, "the training")
+        if (record := d.retry(d.coordination.outcome).record) and record.accepted:
             return record.name
 
 
@@ -238,13 +238,16 @@ def _running(d, roles):
 
 def _training(d):
     def under_way():
-        progress = d.board.read("progress", Progress)
+        progress = d.coordination.read("progress", Progress)
         return progress and progress != before and progress.stage != "re-encoding"
 
-    before = d.retry(lambda: d.board.read("progress", Progress))  # a dead trainer's stays for a while
+    before = d.retry(lambda: d.coordination.read("progress", Progress))  # a dead trainer's stays for a while
     while True:
         number = retrain(d)
-        if d.wait(lambda n=number: under_way() or (d.board.outcome().request >= n and "over"), "training") != "over":
+        if (
+            d.wait(lambda n=number: under_way() or (d.coordination.outcome().request >= n and "over"), "training")
+            != "over"
+        ):
             return d.trainer
 
 

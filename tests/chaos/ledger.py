@@ -4,7 +4,7 @@ import random
 from collections import defaultdict, deque
 from typing import NamedTuple
 
-from nearkin.events import Event
+from nearkin.schema.events import Event
 from tests.support import planted_text
 
 _HELD_BACK = 0.25

@@ -10,9 +10,9 @@ import httpx
 import numpy as np
 
 from dbn.errors import ModelError
-from indexer.registry import Registry
-from nearkin.errors import Unavailable
-from nearkin.queries import MAX_RESULTS
+from indexer.store.registry import Registry
+from nearkin.schema.errors import Unavailable
+from nearkin.schema.queries import MAX_RESULTS
 from tests.chaos.ledger import Version, text_of
 from tests.support import planted_text
 

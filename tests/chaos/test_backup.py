@@ -1,8 +1,8 @@
 """The backups of docs/recovery.md, where no Kafka has the events. The fault `restore_redis` is the case with one."""
 
-from indexer.keeper import SOCKET
-from indexer.registry import Registry
-from indexer.store import Store
+from indexer.store.reaper import SOCKET
+from indexer.store.registry import Registry
+from indexer.store.store import Store
 from nearkin.settings import Settings
 from tests.chaos.redis_nodes import back_up, restore
 from tests.servers import RedisServer

@@ -4,41 +4,41 @@ import resource
 
 import pytest
 
-from indexer import changelog
-from indexer.mirror import Mirror
-from indexer.registry import Registry
-from indexer.store import Store
+from indexer.replica.follower import Follower
+from indexer.store import changelog
+from indexer.store.coordination import Attempt, Coordination, Outcome
+from indexer.store.registry import Registry
+from indexer.store.store import Store
 from nearkin.settings import Settings
 from tests.support import make_live, planted, put, small_model
-from workers.trainer.board import Board, Outcome
-from workers.trainer.policy import Attempt, Policy, Situation
+from workers.trainer.policy import Policy, Situation
 from workers.trainer.role import Trainer
 
 
 @pytest.mark.parametrize("edits_since", [0, 1, 2])
-def test_a_rewind_to_between_what_a_mirror_has_followed_and_what_it_has_read(store, monkeypatch, edits_since):
+def test_a_rewind_to_between_what_a_follower_has_followed_and_what_it_has_read(store, monkeypatch, edits_since):
     put(store, planted(5))
-    mirror = Mirror.load(store, None)
+    follower = Follower.load(store, None)
     put(store, [{"id": "d0", "text": "edited"}])
     copy = {key: dump for keys in store.shards for key in keys if (dump := store.redis("DUMP", key))}
-    changes = changelog.read(store, mirror.state.heads)
+    changes = changelog.read(store, follower.state.heads)
     put(store, [{"id": "d0", "deleted": True}])
     with monkeypatch.context() as patch:  # the delete came after the log was read, and before the documents were
         patch.setattr(changelog, "read", lambda *_: changes)
-        mirror.follow()
+        follower.follow()
     store.redis.pipeline(("RESTORE", key, 0, dump, "REPLACE") for key, dump in copy.items())
     for _ in range(edits_since):
         put(store, [{"id": "d0", "text": "replayed"}])
     with pytest.raises(changelog.LostTrack):
-        mirror.follow()
-    assert mirror.index.find("d0") is None
+        follower.follow()
+    assert follower.index.find("d0") is None
 
 
 def test_a_model_that_returns_before_its_successor_was_backfilled_gets_its_codes_back(store, collection):
     trainer = Trainer(collection, store)
     make_live(store, small_model())
     trainer.tick(may_train=False)
-    assert Board(store).read("backfilled", str) == small_model().name
+    assert Coordination(store).read("backfilled", str) == small_model().name
     make_live(store, small_model(1))
     put(store, planted(5))
     Registry(store).roll_back()
@@ -57,10 +57,10 @@ def test_a_request_is_answered_when_the_training_crashes(store, collection):
         raise MemoryError("no room")
 
     put(store, planted(120))
-    number = Board(store).request(collection)
+    number = Coordination(store).request(collection)
     with pytest.raises(MemoryError):
         Trainer(collection, store, on_progress=crash).tick()
-    assert Board(store).outcome() == Outcome(number, error="MemoryError('no room')")
+    assert Coordination(store).outcome() == Outcome(number, error="MemoryError('no room')")
 
 
 def test_a_purge_that_finds_no_room_says_so(caplog):

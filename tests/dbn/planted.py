@@ -4,8 +4,8 @@ from itertools import product
 
 import numpy as np
 
-from dbn.analyzer import analyze
 from dbn.recipe import Recipe
+from dbn.text.analyzer import analyze
 
 TINY = Recipe(vocabulary=600, layers=(64, 32), bits=32, pretrain_epochs=1, finetune_epochs=2)
 

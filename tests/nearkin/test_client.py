@@ -6,7 +6,7 @@ from datetime import date
 
 import pytest
 
-from indexer.store import Store
+from indexer.store.store import Store
 from nearkin import BadInput, Client, NearkinError, Query, Refused, Settings, Unavailable, UnknownDocument
 from tests.support import ROOT, Role, make_live, planted, planted_text, put, small_model
 

@@ -10,11 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
-from nearkin import delivery
-from nearkin.broker import NATIVE_HEADER, PARTITIONS, topic_id
-from nearkin.errors import BadInput, NearkinError
-from nearkin.events import MAX_TEXT_BYTES
+from nearkin.kafka import delivery
+from nearkin.kafka.broker import NATIVE_HEADER, PARTITIONS, topic_id
 from nearkin.publisher import NotDelivered, Publisher, parse_receipt
+from nearkin.schema.errors import BadInput, NearkinError
+from nearkin.schema.events import MAX_TEXT_BYTES
 from tests.servers import wait_until
 
 

@@ -8,7 +8,7 @@ from prometheus_client.metrics import MetricWrapperBase
 
 from tests.ops.stack import alert_rules, dashboard, panel_queries, services
 from tests.support import ROOT
-from workers import metrics
+from workers.observability import metrics
 
 RULE_TESTS = sorted((ROOT / "ops/prometheus/tests").glob("*.yml"))
 METRICS = [value.describe()[0].name for value in vars(metrics).values() if isinstance(value, MetricWrapperBase)]

@@ -5,8 +5,8 @@ from litestar.datastructures import State
 from litestar.handlers import HTTPRouteHandler
 from litestar.response.base import ASGIResponse
 
-from nearkin.messages import MAX_BODY_BYTES
-from workers.api import check, documents, openapi, operations, page, related, subjects, wire, writes
+from nearkin.schema.messages import MAX_BODY_BYTES
+from workers.api import check, classification, documents, openapi, operations, page, related, wire, writes
 from workers.api.guard import Guard
 from workers.api.service import Service
 
@@ -14,8 +14,8 @@ _ROUTES = [
     *(related.related, related.related_by_body),
     *(writes.write, writes.remove, writes.wait),
     *(documents.document, documents.codes, documents.duplicates),
-    *(subjects.classify, subjects.classify_by_body, subjects.list_categories),
-    *(subjects.list_topics, subjects.distribution, subjects.distribution_by_body),
+    *(classification.classify, classification.classify_by_body, classification.list_categories),
+    *(classification.list_topics, classification.distribution, classification.distribution_by_body),
     *(check.check, check.check_with_sweep),
     *(page.whole_map, page.find_on_map),
     *(operations.status, operations.healthz, operations.readyz, operations.scrape),

@@ -3,13 +3,13 @@
 from litestar import get, post
 from litestar.response.base import ASGIResponse
 
+from indexer.store.coordination import recipe_of
 from nearkin.checkups import Checkup
 from workers.api import wire
 from workers.api.guard import Access
 from workers.api.service import service_of
 from workers.api.wire import AnyRequest, Nothing
-from workers.checkup import check_collection
-from workers.trainer.board import recipe_of
+from workers.evaluation.checkup import check_collection
 
 
 @get("/check", access=Access.READ, gives=Checkup)

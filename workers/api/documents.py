@@ -8,8 +8,8 @@ from litestar import get
 from litestar.response.base import ASGIResponse
 from litestar.response.streaming import ASGIStreamingResponse
 
-from nearkin.messages import Duplicates
-from nearkin.queries import Document
+from nearkin.schema.messages import Duplicates
+from nearkin.schema.queries import Document
 from workers.api import wire
 from workers.api.guard import Access
 from workers.api.service import service_of
@@ -27,7 +27,7 @@ class Naming(msgspec.Struct):
 async def document(request: AnyRequest) -> ASGIResponse:
     """A document's title, meta and codes."""
     service, document_id = service_of(request), wire.document_id(request, wire.parameters(request, Naming).id)
-    found = await service.searching.run(service.replica.finder().document, document_id)
+    found = await service.searching.run(service.replica.searcher().document, document_id)
     return wire.reply(found, staleness=service.replica.staleness)
 
 
@@ -36,7 +36,7 @@ async def codes(request: AnyRequest) -> ASGIStreamingResponse:
     """Every document with its codes, one a line, in no order and all from one model."""
     wire.parameters(request, Nothing)
     service = service_of(request)
-    documents, lines = service.replica.finder().documents(), msgspec.json.Encoder().encode_lines
+    documents, lines = service.replica.searcher().documents(), msgspec.json.Encoder().encode_lines
 
     async def chunks() -> AsyncIterator[bytes]:
         while chunk := await service.searching.run(lines, islice(documents, _DOCUMENTS_PER_CHUNK)):
@@ -50,4 +50,4 @@ async def duplicates(request: AnyRequest) -> ASGIResponse:
     """The groups of copies and near-copies."""
     wire.parameters(request, Nothing)
     service = service_of(request)
-    return wire.reply(Duplicates(await service.surveying.run(service.replica.finder().duplicates)))
+    return wire.reply(Duplicates(await service.surveying.run(service.replica.searcher().duplicates)))

@@ -6,8 +6,8 @@ from hmac import compare_digest
 
 from litestar.exceptions import NotAuthorizedException, PermissionDeniedException
 
-from nearkin.errors import BadInput
-from nearkin.messages import checked_key
+from nearkin.schema.errors import BadInput
+from nearkin.schema.messages import checked_key
 from nearkin.settings import Settings
 
 _LOOPBACK_HOST = re.compile(rb"(([a-z0-9-]+\.)*localhost\.?|127(\.[0-9]{1,3}){3}|\[::1\])(:[0-9]+)?", re.IGNORECASE)

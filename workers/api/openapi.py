@@ -13,7 +13,7 @@ from litestar import get
 from litestar.handlers import HTTPRouteHandler
 from litestar.response.base import ASGIResponse
 
-from nearkin.messages import Problem
+from nearkin.schema.messages import Problem
 from workers.api import wire
 from workers.api.guard import Access
 

@@ -7,14 +7,14 @@ import prometheus_client
 from litestar import get
 from litestar.response.base import ASGIResponse
 
-from indexer.replica import Replica
-from nearkin.errors import Unavailable
-from nearkin.messages import ReplicaStatus, ServiceStatus
-from workers import health, metrics
+from indexer.replica.replica import Replica
+from nearkin.schema.errors import Unavailable
+from nearkin.schema.messages import ReplicaStatus, ServiceStatus
 from workers.api import wire
 from workers.api.guard import Access
 from workers.api.service import service_of
 from workers.api.wire import AnyRequest
+from workers.observability import health, metrics
 
 
 class Health(msgspec.Struct):
@@ -33,7 +33,7 @@ async def healthz(request: AnyRequest) -> ASGIResponse:
 async def readyz(request: AnyRequest) -> ASGIResponse:
     """Whether the index is loaded. A replica stays ready while Redis is down."""
     replica = service_of(request).replica
-    replica.finder()
+    replica.searcher()
     return wire.reply(Health(True), staleness=replica.staleness)
 
 
@@ -53,10 +53,10 @@ async def scrape(request: AnyRequest) -> ASGIResponse:
     _measure_redis(await service.redis_info.result())
     health.measure(service.replica)
     if service.replica.ready:
-        mirror = service.replica.finder().mirror
-        metrics.use_model("serve", mirror.index.model_name)
-        metrics.INDEX_DOCUMENTS.set(len(mirror.index))
-        metrics.REPLICA_LAG.set(mirror.entries_behind)
+        follower = service.replica.searcher().follower
+        metrics.use_model("serve", follower.index.model_name)
+        metrics.INDEX_DOCUMENTS.set(len(follower.index))
+        metrics.REPLICA_LAG.set(follower.entries_behind)
         metrics.REPLICA_STALENESS.set(service.replica.staleness)
     return ASGIResponse(body=prometheus_client.generate_latest(), media_type="text/plain; version=0.0.4")
 
@@ -64,7 +64,7 @@ async def scrape(request: AnyRequest) -> ASGIResponse:
 def _replica_status(replica: Replica) -> ReplicaStatus:
     if not replica.ready:
         return ReplicaStatus(False)
-    index = replica.finder().index
+    index = replica.searcher().index
     return ReplicaStatus(True, index.model_name, len(index), round(replica.staleness, 3))
 
 

@@ -7,7 +7,7 @@ from litestar.handlers import HTTPRouteHandler
 from litestar.response.base import ASGIResponse
 
 from workers.api import wire
-from workers.api.atlas import Found, Map, Sought
+from workers.api.collection_map import Found, Map, Sought
 from workers.api.guard import Access
 from workers.api.service import service_of
 from workers.api.wire import AnyRequest, Nothing
@@ -35,7 +35,7 @@ async def whole_map(request: AnyRequest) -> ASGIResponse:
     """A sample of the collection, with each document's place on a plane."""
     wire.parameters(request, Nothing)
     service = service_of(request)
-    return wire.reply(await service.mapping.run(service.atlas.map, service.replica.finder()))
+    return wire.reply(await service.mapping.run(service.collection_map.map, service.replica.searcher()))
 
 
 @post("/map", access=Access.READ, body=Sought, gives=Found)
@@ -45,7 +45,7 @@ async def find_on_map(request: AnyRequest) -> ASGIResponse:
     service, body = service_of(request), await wire.body(request)
 
     def find() -> Found:
-        return service.atlas.find(service.replica.finder(), wire.decode(body, Sought))
+        return service.collection_map.find(service.replica.searcher(), wire.decode(body, Sought))
 
     return wire.reply(await service.mapping.run(find))
 

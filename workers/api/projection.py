@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from dbn.bags import Array
-from dbn.compiled import reordered
+from dbn.kernels.compiled import Array, reordered
 
 _NEIGHBOURS = 15
 # How much stronger attraction is than in plain t-SNE, and for how many steps. Above 1, clusters draw apart.

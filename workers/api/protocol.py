@@ -2,9 +2,9 @@
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from nearkin.messages import Problem
-from workers import metrics
+from nearkin.schema.messages import Problem
 from workers.api import wire
+from workers.observability import metrics
 
 # httptools refuses an address over 64 KiB, but only once it has it all, and keeps headers without any limit.
 _MAX_HEAD_BYTES = 128 << 10

@@ -7,15 +7,15 @@ from typing import get_args
 from litestar import get, post
 from litestar.response.base import ASGIResponse
 
-from indexer.finder import Finder
-from indexer.search import DEPTHS
-from nearkin.messages import MAX_BATCH_RESULTS, Answers, Batch
-from nearkin.queries import Answer, By, Query
-from workers import metrics
+from indexer.search.search import DEPTHS
+from indexer.search.searcher import Searcher
+from nearkin.schema.messages import MAX_BATCH_RESULTS, Answers, Batch
+from nearkin.schema.queries import Answer, By, Query
 from workers.api import wire
 from workers.api.guard import Access
 from workers.api.service import Service, service_of
 from workers.api.wire import AnyRequest, Nothing
+from workers.observability import metrics
 
 _QUERY_SECONDS = {by: metrics.QUERY_SECONDS.labels(by) for by in get_args(By)}
 
@@ -45,12 +45,12 @@ def _read(body: bytes) -> Query | Batch:
 
 
 async def _respond(service: Service, asked: Query | Batch, small: bool) -> ASGIResponse:
-    finder, staleness = service.replica.finder(), service.replica.staleness
-    if small and isinstance(asked, Query) and _is_plain(asked) and not finder.mirror.lock.locked():
-        json = _answer(finder, asked)
+    searcher, staleness = service.replica.searcher(), service.replica.staleness
+    if small and isinstance(asked, Query) and _is_plain(asked) and not searcher.follower.lock.locked():
+        json = _answer(searcher, asked)
     else:
         reads_redis = any(query.why for query in (asked.queries if isinstance(asked, Batch) else [asked]))
-        json = await (service.explaining if reads_redis else service.searching).run(_answer, finder, asked)
+        json = await (service.explaining if reads_redis else service.searching).run(_answer, searcher, asked)
     return wire.reply(json, staleness=staleness)
 
 
@@ -58,15 +58,15 @@ def _is_plain(query: Query) -> bool:
     return not (query.why or query.diversity or query.unlike or query.offset + query.k > DEPTHS[1])
 
 
-def _answer(finder: Finder, asked: Query | Batch) -> bytes:
+def _answer(searcher: Searcher, asked: Query | Batch) -> bytes:
     if isinstance(asked, Query):
-        return wire.encode(next(_measured(finder, [asked])))
-    return wire.batch_of(_measured(finder, asked.queries))
+        return wire.encode(next(_measured(searcher, [asked])))
+    return wire.batch_of(_measured(searcher, asked.queries))
 
 
-def _measured(finder: Finder, queries: list[Query]) -> Iterator[Answer]:
+def _measured(searcher: Searcher, queries: list[Query]) -> Iterator[Answer]:
     started = time.perf_counter()
-    for query, answer in zip(queries, finder.answers(queries), strict=True):
+    for query, answer in zip(queries, searcher.answers(queries), strict=True):
         _QUERY_SECONDS[query.by].observe(time.perf_counter() - started)
         if not answer.related:
             metrics.EMPTY_ANSWERS.inc()

@@ -10,8 +10,8 @@ from ipaddress import ip_address
 
 import uvicorn
 
-from indexer.store import Store
-from nearkin.errors import Unavailable
+from indexer.store.store import Store
+from nearkin.schema.errors import Unavailable
 from nearkin.settings import Settings
 from workers.api.app import create_app
 from workers.api.guard import Guard

@@ -7,23 +7,23 @@ from typing import Any, Generic, TypeVar
 
 import anyio
 
-from indexer.replica import Replica
-from indexer.store import Store
-from nearkin.errors import Unavailable
+from indexer.replica.replica import Replica
+from indexer.store.store import Store
+from nearkin.schema.errors import Unavailable
 from nearkin.settings import Settings
-from workers import metrics
 from workers.api import wire
-from workers.api.atlas import Atlas
+from workers.api.collection_map import CollectionMap
 from workers.api.wire import AnyRequest
-from workers.status import status_of
-from workers.writer import open_writer
+from workers.ingest.writer import open_writer
+from workers.observability import metrics
+from workers.observability.status import status_of
 
 T = TypeVar("T")
 
 _QUEUE_SECONDS = 30
 
 
-class Lane:
+class Pool:
     """A few threads for one kind of work, so that a dead server or a flood of one kind holds up no other."""
 
     def __init__(self, threads: int) -> None:
@@ -50,7 +50,7 @@ class Probe(Generic[T]):
     """A question for a server that may hang. Callers share the attempt under way, and wait for it only so long."""
 
     def __init__(self, ask: Callable[[], T], servers: str, seconds: float) -> None:
-        self._ask, self._servers, self._seconds, self._lane = ask, servers, seconds, Lane(1)
+        self._ask, self._servers, self._seconds, self._pool = ask, servers, seconds, Pool(1)
         self._attempt: asyncio.Task[T | Unavailable] | None = None
 
     async def result(self) -> T | Unavailable:
@@ -61,7 +61,7 @@ class Probe(Generic[T]):
 
     async def _try(self) -> T | Unavailable:
         try:
-            return await self._lane.run(self._ask)
+            return await self._pool.run(self._ask)
         except Unavailable as error:
             return error
 
@@ -71,9 +71,9 @@ class Service:
 
     def __init__(self, settings: Settings, store: Store) -> None:
         self.settings, self.store = settings, store
-        self.writer, self.atlas = open_writer(settings, store), Atlas()
-        self.searching, self.explaining, self.surveying, self.checking = Lane(4), Lane(8), Lane(1), Lane(1)
-        self.writing, self.waiting, self.mapping = Lane(8), Lane(256), Lane(2)
+        self.writer, self.collection_map = open_writer(settings, store), CollectionMap()
+        self.searching, self.explaining, self.surveying, self.checking = Pool(4), Pool(8), Pool(1), Pool(1)
+        self.writing, self.waiting, self.mapping = Pool(8), Pool(256), Pool(2)
         self.status = Probe(lambda: status_of(settings, store), "Redis or Kafka" if settings.kafka else "Redis", 2)
         self.redis_info = Probe(store.redis.server_info, "Redis", 1)
         self.replica = Replica(store, _note_searchable).start()

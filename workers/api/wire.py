@@ -14,10 +14,10 @@ from litestar.exceptions import HTTPException, InternalServerException
 from litestar.exceptions.http_exceptions import RequestEntityTooLarge
 from litestar.response.base import ASGIResponse
 
-from nearkin.errors import BadInput, Unavailable, UnknownDocument
-from nearkin.events import parse_json
-from nearkin.messages import MAX_BODY_BYTES, MAX_QUERIES, Problem, Refused
-from workers import metrics
+from nearkin.schema.errors import BadInput, Unavailable, UnknownDocument
+from nearkin.schema.events import parse_json
+from nearkin.schema.messages import MAX_BODY_BYTES, MAX_QUERIES, Problem, Refused
+from workers.observability import metrics
 
 SMALL_REQUEST_BYTES = 4096  # handing so little to a thread would cost more than the work
 MAX_JSON_VALUES = 2_000_000

@@ -8,15 +8,15 @@ from litestar import delete, get, post
 from litestar.response.base import ASGIResponse
 from msgspec import Meta
 
-from nearkin import events
-from nearkin.errors import BadInput, Unavailable
-from nearkin.events import MAX_VERSION, Event
-from nearkin.messages import MAX_EVENTS, MAX_WAIT_SECONDS, WAIT_SECONDS, Refusal, Refused, Waited, Written
+from nearkin.schema import events
+from nearkin.schema.errors import BadInput, Unavailable
+from nearkin.schema.events import MAX_VERSION, Event
+from nearkin.schema.messages import MAX_EVENTS, MAX_WAIT_SECONDS, WAIT_SECONDS, Refusal, Refused, Waited, Written
 from workers.api import wire
 from workers.api.guard import Access
 from workers.api.service import Service, service_of
 from workers.api.wire import AnyRequest
-from workers.writer import wait_until_searchable
+from workers.ingest.writer import wait_until_searchable
 
 Seconds = Annotated[float, Meta(ge=0, le=MAX_WAIT_SECONDS, description="The longest time to wait.")]
 

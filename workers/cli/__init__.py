@@ -5,7 +5,7 @@ import os
 import sys
 
 from dbn.errors import ModelError, TrainingError
-from nearkin.errors import NearkinError, UnknownDocument
+from nearkin.schema.errors import NearkinError, UnknownDocument
 
 EXIT_UNKNOWN_ID = 3
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from workers.cli import check, demo, documents, evaluate, models, queries, roles, status, subjects
+from workers.cli import check, classification, demo, documents, evaluate, models, queries, roles, status
 from workers.cli.options import with_settings
 
 FIELDS = ("id_field", "text_field", "title_field", "label_field", "version_field", "meta_fields")
@@ -34,8 +34,8 @@ for command in (
     with_settings(documents.patch),
     with_settings(documents.delete),
     with_settings(queries.related, *FIELDS[:3]),
-    with_settings(subjects.classify, *FIELDS[:3]),
-    with_settings(subjects.topics),
+    with_settings(classification.classify, *FIELDS[:3]),
+    with_settings(classification.topics),
     with_settings(queries.duplicates),
     with_settings(queries.codes),
     with_settings(status.status),

@@ -22,8 +22,8 @@ def check(
     json: Json = False,
 ) -> None:
     """Tell whether your documents are enough to learn from, and what to change."""
-    from workers.checkup import check_corpus
-    from workers.trainer.board import recipe_of
+    from indexer.store.coordination import recipe_of
+    from workers.evaluation.checkup import check_corpus
 
     recipe = recipe_of(settings)
     corpus, refused = load_corpus(settings, paths)

@@ -13,13 +13,13 @@ from typing import Annotated
 import msgspec
 import typer
 
-from nearkin.errors import NearkinError
-from nearkin.events import Event
-from nearkin.queries import Query
+from nearkin.schema.errors import NearkinError
+from nearkin.schema.events import Event
+from nearkin.schema.queries import Query
 from nearkin.settings import Settings
 from workers.cli import documents
 from workers.cli.output import plain, say
-from workers.cli.queries import open_finder, print_answer
+from workers.cli.queries import open_searcher, print_answer
 
 _PACKAGES = ("numpy", "scipy", "torch.nn", "torch.optim", "torch.distributions")
 _SHORTEST_DOCSTRING = 300
@@ -32,7 +32,7 @@ def demo(
     paths: Annotated[list[str] | None, typer.Argument(help="Your own files or folders, instead of the sample.")] = None,
 ) -> None:
     """Index the API documentation of numpy, scipy and torch, and show answers."""
-    from indexer.store import Store
+    from indexer.store.store import Store
 
     # A collection of its own in the embedded store, so that a sample never reaches real data.
     name = settings.collection if paths else "demo"
@@ -44,16 +44,16 @@ def demo(
             documents.write(settings, store, docstrings())
             say(f"indexed {store.count():,} docstrings")
         documents.train_first_model(settings, store)
-        with open_finder(settings) as finder:
-            ids = [id for id in _SHOWN if finder.index.find(id) is not None]
+        with open_searcher(settings) as searcher:
+            ids = [id for id in _SHOWN if searcher.index.find(id) is not None]
             if not (ids := ids or [record.id.decode() for record in store.sample(3)]):
                 raise NearkinError("there are no documents to show")
             for id in ids:
                 print(f"\nRelated to {plain(id)}")
-                print_answer(finder.related([Query(id=id, k=4)])[0], "  ")
+                print_answer(searcher.related([Query(id=id, k=4)])[0], "  ")
             if not paths:
                 print(f'\nRelated to "{_QUESTION}"')
-                print_answer(finder.related([Query(text=_QUESTION, k=4)])[0], "  ")
+                print_answer(searcher.related([Query(text=_QUESTION, k=4)])[0], "  ")
     program, flag = _program(), f" --collection {name}" * (name != "default")
     print(f"\nTry next:\n  {program} related {plain(shlex.quote(ids[0]))} --why{flag}")
     print(f"  {program} related --text 'your own words'{flag}")

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dbn.recipe import MIN_DOCUMENTS
-from nearkin import events
-from nearkin.errors import BadInput, Unavailable, UnknownDocument
-from nearkin.events import Event
+from nearkin.schema import events
+from nearkin.schema.errors import BadInput, Unavailable, UnknownDocument
+from nearkin.schema.events import Event
 from nearkin.settings import Settings
 from workers.cli.models import train_now
 from workers.cli.output import counted, progress, say
 from workers.cli.reading import Reading
 
 if TYPE_CHECKING:
-    from indexer.store import Store
+    from indexer.store.store import Store
 
 _BATCH_EVENTS = 2000
 _BATCH_CHARACTERS = 16 << 20
@@ -31,7 +31,7 @@ def add(
     no_train: Annotated[bool, typer.Option("--no-train", help="Do not train the first model.")] = False,
 ) -> None:
     """Add or update documents, and return once they are searchable."""
-    from indexer.store import Store
+    from indexer.store.store import Store
 
     with Store(settings) as store:
         refused = add_files(settings, store, paths)
@@ -46,7 +46,7 @@ def patch(
     meta: Annotated[str, typer.Argument(help="JSON such as '{\"private\": true}'; null removes a key.")],
 ) -> None:
     """Change some of a document's meta."""
-    from indexer.store import Store
+    from indexer.store.store import Store
 
     with Store(settings) as store:
         (found,) = _require(resolve_ids(store, [id]), [id])
@@ -58,7 +58,7 @@ def delete(
     settings: Settings, ids: Annotated[list[str], typer.Argument(help="Documents' ids, or their files.")]
 ) -> None:
     """Delete documents."""
-    from indexer.store import Store
+    from indexer.store.store import Store
 
     with Store(settings) as store:
         found = resolve_ids(store, ids)
@@ -75,7 +75,7 @@ def delete(
 
 def add_files(settings: Settings, store: "Store", paths: list[str]) -> int:
     """Returns how many records were refused."""
-    from workers.writer import count_refusals
+    from workers.ingest.writer import count_refusals
 
     reading = Reading(settings, paths)
     with progress() as report:
@@ -88,7 +88,7 @@ def add_files(settings: Settings, store: "Store", paths: list[str]) -> int:
 
 
 def train_first_model(settings: Settings, store: "Store") -> None:
-    from indexer.registry import Registry
+    from indexer.store.registry import Registry
 
     if Registry(store).live_name():
         return
@@ -100,7 +100,7 @@ def train_first_model(settings: Settings, store: "Store") -> None:
 
 def write(settings: Settings, store: "Store", source: Iterable[Event]) -> Counter[str]:
     """Returns once the store has the events, with how many were written and how many Kafka refused."""
-    from workers.writer import open_writer
+    from workers.ingest.writer import open_writer
 
     counts: Counter[str] = Counter()
     receipt = ""

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nearkin.errors import BadInput
+from nearkin.schema.errors import BadInput
 from nearkin.settings import Settings
 from workers.cli.options import Json
 from workers.cli.output import print_json, print_table, progress, say
 from workers.cli.reading import Reading
 
 if TYPE_CHECKING:
-    from workers.corpus import Corpus
-    from workers.evaluation import Summary
+    from workers.evaluation.comparison import Summary
+    from workers.evaluation.corpus import Corpus
 
 Paths = Annotated[
     list[str] | None, typer.Argument(help="Files or folders, as for `add`; without any, the stored collection.")
@@ -30,13 +30,13 @@ def evaluate(
     """Compare nearkin with TF-IDF, LSA and LDA on your documents. The live model is not touched."""
     if report.is_dir() or not os.access(report if report.exists() else report.parent, os.W_OK):
         raise BadInput(f"cannot write the report to {report}: choose another file with --report")
-    from workers.trainer.board import recipe_of
+    from indexer.store.coordination import recipe_of
 
     recipe = recipe_of(settings)
     corpus, refused = load_corpus(settings, paths)
 
-    from workers.evaluation import Evaluation
-    from workers.report import render
+    from workers.evaluation.comparison import Evaluation
+    from workers.evaluation.report import render
 
     say(f"evaluating on {len(corpus.documents):,} documents")
     with progress() as advance:
@@ -50,8 +50,8 @@ def evaluate(
 
 def load_corpus(settings: Settings, paths: list[str] | None) -> tuple["Corpus", int]:
     """A sample of the files, or else of the store, and how many records were refused."""
-    from indexer.store import Store
-    from workers.corpus import Corpus
+    from indexer.store.store import Store
+    from workers.evaluation.corpus import Corpus
 
     if not paths:
         with Store(settings) as store:

@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
-from nearkin.errors import BadInput, Unavailable
+from nearkin.schema.errors import BadInput, Unavailable
 from nearkin.settings import Settings
 from workers.cli.options import Json
 from workers.cli.output import print_json, print_table, progress, say
 
 if TYPE_CHECKING:
-    from indexer.store import Store
+    from indexer.store.store import Store
 
 _POLL_SECONDS = 0.1
 
 
 def train(settings: Settings) -> None:
     """Train now, on a running trainer or else here, and return once the result is live or turned down."""
-    from indexer.store import Store
+    from indexer.store.store import Store
 
     with Store(settings) as store:
         raise typer.Exit(0 if train_now(settings, store) else 1)
@@ -29,20 +29,20 @@ def train(settings: Settings) -> None:
 
 def train_now(settings: Settings, store: "Store") -> bool:
     """Returns whether a model was made and judged, whichever way the verdict fell."""
-    from workers.trainer.board import Board, Progress
+    from indexer.store.coordination import Coordination, Progress
     from workers.trainer.role import Trainer, describe
 
     logging.getLogger("workers.trainer").setLevel(logging.ERROR)  # the outcome is reported below
-    board = Board(store)
-    number = board.request(settings)
-    say("asked the running trainer to train" if board.read("trainer", bool) else "training")
-    if settings.topics and board.read("trainer", bool):
+    coordination = Coordination(store)
+    number = coordination.request(settings)
+    say("asked the running trainer to train" if coordination.read("trainer", bool) else "training")
+    if settings.topics and coordination.read("trainer", bool):
         say("the number of topics is that trainer's own setting")
     with progress() as report:
         here = Trainer(settings, store, on_progress=lambda now: report(now.stage, now.done, now.total))
-        while (outcome := board.outcome()).request < number:
-            if board.read("trainer", bool) or not here.tick():
-                now = board.read("progress", Progress) or Progress("waiting for another trainer", 0, 1)
+        while (outcome := coordination.outcome()).request < number:
+            if coordination.read("trainer", bool) or not here.tick():
+                now = coordination.read("progress", Progress) or Progress("waiting for another trainer", 0, 1)
                 report(now.stage, now.done, now.total)
                 time.sleep(_POLL_SECONDS)
     say(describe(outcome.record) if outcome.record else f"no model was made: {outcome.error}")
@@ -51,8 +51,8 @@ def train_now(settings: Settings, store: "Store") -> bool:
 
 def rollback(settings: Settings) -> None:
     """Return to the model before the live one. Automatic training then rests for a day."""
-    from indexer.registry import Registry
-    from indexer.store import Store
+    from indexer.store.registry import Registry
+    from indexer.store.store import Store
 
     with Store(settings) as store:
         say("model {1} is live again, in place of {0}".format(*Registry(store).roll_back()))
@@ -63,8 +63,8 @@ def models(settings: Settings, context: typer.Context, json: Json = False) -> No
     """List the models, newest first; or export or import one."""
     if context.invoked_subcommand:
         return
-    from indexer.registry import Registry
-    from indexer.store import Store
+    from indexer.store.registry import Registry
+    from indexer.store.store import Store
 
     with Store(settings) as store:
         registry = Registry(store)
@@ -87,8 +87,8 @@ def export_model(
     model: Annotated[str | None, typer.Option(help="Its name; else the live one.")] = None,
 ) -> None:
     """Write a model to a file."""
-    from indexer.registry import Registry
-    from indexer.store import Store
+    from indexer.store.registry import Registry
+    from indexer.store.store import Store
 
     with Store(settings) as store:
         registry = Registry(store)
@@ -100,10 +100,10 @@ def export_model(
 
 def import_model(settings: Settings, file: Path) -> None:
     """Read a model from a file, and make it live if it passes the gate."""
-    from dbn.model import Model
-    from indexer.registry import Registry
-    from indexer.store import Store
-    from workers.trainer.board import setting
+    from dbn.model.model import Model
+    from indexer.store.coordination import setting
+    from indexer.store.registry import Registry
+    from indexer.store.store import Store
     from workers.trainer.refresh import Refresh
     from workers.trainer.role import describe
 

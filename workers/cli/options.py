@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from nearkin.settings import Settings
-from workers import logs
+from workers.observability import logs
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 

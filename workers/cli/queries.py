@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from nearkin.errors import BadInput
-from nearkin.queries import Answer, By, Hit, Query, checked_query
+from nearkin.schema.errors import BadInput
+from nearkin.schema.queries import Answer, By, Hit, Query, checked_query
 from nearkin.settings import Settings
 from workers.cli.documents import resolve_ids
 from workers.cli.options import Json
@@ -17,7 +17,7 @@ from workers.cli.output import plain, print_json, print_table, say
 from workers.cli.reading import answer_file
 
 if TYPE_CHECKING:
-    from indexer.finder import Finder
+    from indexer.search.searcher import Searcher
 
 TITLE_WIDTH = 80
 
@@ -47,22 +47,22 @@ def related(
     options: dict[str, Any] = {"k": k, "by": by, "where": where or [], "offset": offset, "why": why}
     options |= {"min_score": min_score, "diversity": diversity, "collapse": collapse}
     checked_query(text="", **options)  # before the wait for the index
-    with open_finder(settings) as finder:
-        options |= {"unlike": stored_ids(finder, unlike), "exclude": stored_ids(finder, exclude)}
+    with open_searcher(settings) as searcher:
+        options |= {"unlike": stored_ids(searcher, unlike), "exclude": stored_ids(searcher, exclude)}
         if queries is not None:
 
             def answer_texts(texts: list[str]) -> list[Answer]:
-                return finder.related([Query(text=each, **options) for each in texts])
+                return searcher.related([Query(text=each, **options) for each in texts])
 
             raise typer.Exit(answer_file(settings, queries, answer_texts, print_answer, json))
-        (answer,) = finder.related([checked_query(text=text, like=stored_ids(finder, ids), **options)])
+        (answer,) = searcher.related([checked_query(text=text, like=stored_ids(searcher, ids), **options)])
         print_json(answer) if json else print_answer(answer)
 
 
 def duplicates(settings: Settings, json: Json = False) -> None:
     """List the groups of copies and near-copies, a line each, largest first."""
-    with open_finder(settings) as finder:
-        groups = finder.duplicates()
+    with open_searcher(settings) as searcher:
+        groups = searcher.duplicates()
     for group in groups:
         print_json({"ids": group}) if json else print(len(group), *map(plain, group), sep="\t")
     if not groups:
@@ -71,23 +71,23 @@ def duplicates(settings: Settings, json: Json = False) -> None:
 
 def codes(settings: Settings, ids: Annotated[list[str] | None, Argument(help="Without any, all.")] = None) -> None:
     """Print documents with their vector and bits, as JSON Lines."""
-    with open_finder(settings) as finder:
-        for document in map(finder.document, stored_ids(finder, ids)) if ids else finder.documents():
+    with open_searcher(settings) as searcher:
+        for document in map(searcher.document, stored_ids(searcher, ids)) if ids else searcher.documents():
             print_json(document)
 
 
 @contextmanager
-def open_finder(settings: Settings) -> Iterator["Finder"]:
+def open_searcher(settings: Settings) -> Iterator["Searcher"]:
     """The collection as it is now, scanned exactly."""
-    from indexer.store import Store
+    from indexer.store.store import Store
 
     with ThreadPoolExecutor() as pool:  # an embedded server reads its files while numba is imported
         opening = pool.submit(Store, settings)
-        from indexer.finder import Finder
-        from indexer.mirror import Mirror, usable_live_model
+        from indexer.replica.follower import Follower, usable_live_model
+        from indexer.search.searcher import Searcher
 
     with opening.result() as store:
-        yield Finder(store, Mirror.load(store, usable_live_model(store)))
+        yield Searcher(store, Follower.load(store, usable_live_model(store)))
 
 
 def print_answer(answer: Answer, indent: str = "") -> None:
@@ -105,5 +105,5 @@ def _row(hit: Hit) -> tuple[str, ...]:
     return f"{hit.score:.3f}", hit.id, " ".join([(hit.title or "")[:TITLE_WIDTH], *notes]).strip()
 
 
-def stored_ids(finder: "Finder", names: list[str] | None) -> list[str]:
-    return [id or name for name, id in zip(names or [], resolve_ids(finder.store, names or []), strict=True)]
+def stored_ids(searcher: "Searcher", names: list[str] | None) -> list[str]:
+    return [id or name for name, id in zip(names or [], resolve_ids(searcher.store, names or []), strict=True)]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import TypeVar
 
-from nearkin.events import Event
+from nearkin.schema.events import Event
 from nearkin.settings import Settings
 from workers.cli.output import plain, print_json, say
 
@@ -18,7 +18,7 @@ class Reading:
 
     def __init__(self, settings: Settings, paths: list[str]) -> None:
         from nearkin import readers
-        from nearkin.mapping import Mapping
+        from nearkin.readers.mapping import Mapping
 
         self._paths, self._total, self._mapping = paths, readers.total_bytes(paths), Mapping.from_settings(settings)
         self.refused = 0
@@ -49,7 +49,7 @@ def answer_file(
 ) -> int:
     """A record that is refused gets an empty answer, so that line N still answers record N. Returns the exit code."""
     from nearkin import readers
-    from nearkin.mapping import Mapping
+    from nearkin.readers.mapping import Mapping
 
     read = readers.read([path], Mapping.from_settings(settings), need_id=False)
     items, refused = (item for item in read if not isinstance(item, readers.Skipped)), False

@@ -11,9 +11,9 @@ from typing import Annotated
 import msgspec
 import typer
 
-from nearkin.errors import BadInput, Unavailable
+from nearkin.schema.errors import BadInput, Unavailable
 from nearkin.settings import Settings
-from workers import logs
+from workers.observability import logs
 
 INGEST_METRICS_PORT, TRAINER_METRICS_PORT = 8401, 8402
 
@@ -28,9 +28,9 @@ def ingest(settings: Settings, tethered: _Tethered = False) -> None:
         )
     logs.configure(settings, "ingest")
     stopping = _stop_signal(tethered)
-    from indexer.store import Store
-    from workers import health, lag
+    from indexer.store.store import Store
     from workers.ingest.consumer import Ingest
+    from workers.observability import health, lag
 
     with Store(settings) as store, lag.watching(settings, store):
         role = Ingest(settings, store, stopping)
@@ -46,8 +46,8 @@ def trainer(
     """Train the first model, then again on drift, growth, a schedule or request."""
     logs.configure(settings, "trainer")
     stopping = _stop_signal(tethered)
-    from indexer.store import Store
-    from workers import health
+    from indexer.store.store import Store
+    from workers.observability import health
     from workers.trainer.role import Trainer
 
     with Store(settings) as store:
@@ -62,8 +62,9 @@ def trainer(
 def serve(settings: Settings) -> None:
     """Answer queries and take writes over HTTP."""
     logs.configure(settings, "serve")
-    from indexer.store import Store
-    from workers import api, lag
+    from indexer.store.store import Store
+    from workers import api
+    from workers.observability import lag
 
     with Store(settings) as store, lag.watching(settings, store):
         api.serve(settings, store)
@@ -72,18 +73,19 @@ def serve(settings: Settings) -> None:
 def up(settings: Settings) -> None:
     """Run every role on this machine: serve, the trainer, and ingest if there is a Kafka."""
     logs.configure(settings, "serve")
-    from indexer.store import Store
-    from nearkin import broker
-    from workers import api, lag
+    from indexer.store.store import Store
+    from nearkin.kafka import broker
+    from workers import api
+    from workers.observability import lag
 
     if settings.kafka:
         broker.ensure_topic(settings, settings.events_topic)
     with Store(settings) as store, lag.watching(settings, store), ExitStack() as children:
         for role in ["trainer", *["ingest"] * bool(settings.kafka)]:
             stopping = threading.Event()
-            keeper = threading.Thread(target=_keep_running, args=(role, settings, stopping))
-            keeper.start()
-            children.callback(keeper.join)
+            reaper = threading.Thread(target=_keep_running, args=(role, settings, stopping))
+            reaper.start()
+            children.callback(reaper.join)
             children.callback(stopping.set)
         api.serve(settings, store)
 

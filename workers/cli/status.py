@@ -15,8 +15,8 @@ _SHOWN_BYTES = 200
 
 def status(settings: Settings, json: Json = False) -> None:
     """Show the document count, the live model, lag, refusals and drift."""
-    from indexer.store import Store
-    from workers.status import status_of
+    from indexer.store.store import Store
+    from workers.observability.status import status_of
 
     with Store(settings) as store:
         now = status_of(settings, store)
@@ -68,7 +68,7 @@ def dead_letters(
 
 
 def _replay(settings: Settings) -> None:
-    from indexer.store import Store
+    from indexer.store.store import Store
     from workers.ingest.dead_letters import DeadLetterReader
     from workers.ingest.replay import Replay
 

@@ -4,16 +4,16 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from dbn.analyzer import analyze
-from dbn.bags import Bags
-from dbn.model import Model
-from indexer import codes
-from indexer.layout import Info, encode_info, pack_patches, pack_record
-from indexer.mirror import usable_live_model
-from indexer.registry import Registry
-from indexer.store import OUTCOMES, Change, Kind, Span, Store
-from nearkin.events import Event
-from workers import metrics
+from dbn.model.model import Model
+from dbn.text.analyzer import analyze
+from dbn.text.bags import Bags
+from indexer.replica.follower import usable_live_model
+from indexer.store import codes
+from indexer.store.records import Info, encode_info, pack_patches, pack_record
+from indexer.store.registry import Registry
+from indexer.store.store import OUTCOMES, Change, Kind, Span, Store
+from nearkin.schema.events import Event
+from workers.observability import metrics
 
 _BAD_MODEL_RETRY_SECONDS = 30
 

@@ -9,15 +9,16 @@ from contextlib import ExitStack, closing
 
 from kafka import ConsumerRebalanceListener, KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
 
-from indexer.store import Span, Store, StoreBehind
-from nearkin import broker, events
-from nearkin.errors import BadInput, Unavailable
-from nearkin.mapping import Mapping
+from indexer.store.store import Span, Store, StoreBehind
+from nearkin.kafka import broker
+from nearkin.readers.mapping import Mapping
+from nearkin.schema import events
+from nearkin.schema.errors import BadInput, Unavailable
 from nearkin.settings import Settings
-from workers import metrics
 from workers.ingest import fetched, positions
 from workers.ingest.batches import Batches
 from workers.ingest.dead_letters import DeadLetter, DeadLetterWriter
+from workers.observability import metrics
 
 # Shorter polls may never finish joining the group. A poll returns as soon as it has events.
 _POLL_MS = 1000

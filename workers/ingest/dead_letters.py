@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from kafka import KafkaConsumer, KafkaProducer, errors
 
-from nearkin import broker
+from nearkin.kafka import broker
 from nearkin.settings import Settings
-from workers import metrics
 from workers.ingest.positions import partitions_of
+from workers.observability import metrics
 
 _REASON, _ORIGIN, _PUBLISHED, _CUT = "nearkin-reason", "nearkin-origin", "nearkin-published", "nearkin-value-dropped"
 _DELIVERY_SECONDS = 30

@@ -14,7 +14,7 @@ from kafka.consumer.fetcher import Fetcher
 from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 from kafka.record.util import decode_varint
 
-from nearkin.broker import NATIVE_HEADER
+from nearkin.kafka.broker import NATIVE_HEADER
 
 PORTION_EVENTS = 4000
 PORTION_BYTES = 16 << 20

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 
-from indexer.store import Span, Store
-from nearkin import broker
-from nearkin.errors import Unavailable
-from workers import metrics
+from indexer.store.store import Span, Store
+from nearkin.kafka import broker
+from nearkin.schema.errors import Unavailable
+from workers.observability import metrics
 
 log = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition
 
-from nearkin import broker
-from nearkin.errors import BadInput
-from nearkin.events import Event
-from nearkin.mapping import Mapping
+from nearkin.kafka import broker
+from nearkin.readers.mapping import Mapping
+from nearkin.schema.errors import BadInput
+from nearkin.schema.events import Event
 from nearkin.settings import Settings
 from workers.ingest.consumer import decode
 from workers.ingest.dead_letters import DeadLetter, DeadLetterWriter, records_until_end

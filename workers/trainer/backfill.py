@@ -1,11 +1,11 @@
 """Rewriting stored codes with the live model. Nothing waits for it: replicas encode for themselves meanwhile."""
 
-from dbn.model import Model
+from dbn.model.model import Model
 from dbn.recipe import Progress
-from indexer import codes
-from indexer.registry import Registry
-from indexer.store import Store
-from workers import metrics
+from indexer.store import codes
+from indexer.store.registry import Registry
+from indexer.store.store import Store
+from workers.observability import metrics
 
 
 def backfill(store: Store, model: Model, progress: Progress) -> bool:

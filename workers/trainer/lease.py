@@ -5,9 +5,9 @@ import secrets
 import threading
 from typing import Self
 
-from indexer.registry import Registry
-from indexer.store import Store
-from nearkin.errors import Unavailable
+from indexer.store.registry import Registry
+from indexer.store.store import Store
+from nearkin.schema.errors import Unavailable
 
 
 class Lease:

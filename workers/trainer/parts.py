@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Iterable
 
-from dbn.bags import Bags
-from dbn.model import Model
+from dbn.model.model import Model
 from dbn.recipe import Progress
-from indexer.codes import bags_of
-from indexer.layout import Record, decode_info
-from indexer.store import Store
+from dbn.text.bags import Bags
+from indexer.store.codes import bags_of
+from indexer.store.records import Record, decode_info
+from indexer.store.store import Store
 
 MAX_SCANNED = 500_000
 

@@ -2,21 +2,8 @@
 
 from dataclasses import dataclass
 
-import msgspec
-
 from dbn.recipe import MIN_DOCUMENTS
-
-
-class Attempt(msgspec.Struct, kw_only=True):
-    """The collection as it was when training was last tried, however that ended."""
-
-    finished: float = 0
-    seconds: float = 0
-    documents: int = 0
-    changes: int = 0
-    made_live: bool = False
-    had_model: bool = False
-    drifted: int = 0  # changes since the stream began to drift, if it was drifting
+from indexer.store.coordination import Attempt
 
 
 @dataclass(frozen=True, kw_only=True)

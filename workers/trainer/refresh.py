@@ -7,18 +7,18 @@ from pathlib import Path
 
 import msgspec
 
-from dbn import drift, gate
 from dbn.errors import ModelError
-from dbn.model import Model
+from dbn.model.model import Model
+from dbn.quality import drift, gate
 from dbn.recipe import Progress, Recipe
-from indexer import changelog
-from indexer.codes import bags_of
-from indexer.layout import Record
-from indexer.registry import ModelRecord, Registry
-from indexer.store import Store
-from nearkin.errors import NearkinError
+from indexer.store import changelog
+from indexer.store.codes import bags_of
+from indexer.store.coordination import Attempt
+from indexer.store.records import Record
+from indexer.store.registry import ModelRecord, Registry
+from indexer.store.store import Store
+from nearkin.schema.errors import NearkinError
 from workers.trainer.parts import find_labelled, with_parts
-from workers.trainer.policy import Attempt
 
 _GATE_DOCUMENTS = 2000
 _FEWEST_HELD_OUT = 100

@@ -6,18 +6,18 @@ import threading
 import time
 from collections.abc import Callable
 
-from dbn import drift
 from dbn.errors import ModelError, TrainingError
-from dbn.model import Model
+from dbn.model.model import Model
+from dbn.quality import drift
 from dbn.recipe import Recipe
-from indexer.codes import bags_of
-from indexer.registry import ModelRecord, Registry
-from indexer.store import Store
-from nearkin.errors import NearkinError, Unavailable
+from indexer.store.codes import bags_of
+from indexer.store.coordination import Coordination, Outcome, Progress, recipe_of, setting
+from indexer.store.registry import ModelRecord, Registry
+from indexer.store.store import Store
+from nearkin.schema.errors import NearkinError, Unavailable
 from nearkin.settings import Settings
-from workers import metrics
+from workers.observability import metrics
 from workers.trainer.backfill import backfill
-from workers.trainer.board import Board, Outcome, Progress, recipe_of, setting
 from workers.trainer.lease import Lease
 from workers.trainer.policy import Policy, Situation
 from workers.trainer.refresh import Refresh, unseen_by
@@ -49,7 +49,7 @@ class Trainer:
     ) -> None:
         self._settings, self._store, self._on_progress = settings, store, on_progress
         self._stopping = stopping or threading.Event()
-        self._registry, self._board, self._recipe = Registry(store), Board(store), recipe_of(settings)
+        self._registry, self._coordination, self._recipe = Registry(store), Coordination(store), recipe_of(settings)
         self.policy = Policy(interval_seconds=settings.retrain_hours * 3600)
         self._live: Model | None = None
         self._drift: tuple[object, drift.Drift | None] = (None, None)
@@ -98,13 +98,13 @@ class Trainer:
 
     def _due(self) -> tuple[str, Recipe, Situation] | None:
         situation = self._observe()
-        if requested := self._board.pending()[1]:
+        if requested := self._coordination.pending()[1]:
             return "request", requested, situation
         cause = self.policy.cause(situation)
         return (cause, self._recipe, situation) if cause else None
 
     def _observe(self) -> Situation:
-        live, last = self._live_model(), self._board.last_attempt()
+        live, last = self._live_model(), self._coordination.last_attempt()
         record = next((record for record in self._registry.records() if live and record.name == live.name), None)
         changes = self._store.state().total("changes")
         measured = self._measure_drift(live, record, changes) if live and record else None
@@ -125,7 +125,7 @@ class Trainer:
     def _measure_drift(self, live: Model, record: ModelRecord, changes: int) -> drift.Drift | None:
         if self._drift[0] != (live.name, changes):
             measured = drift.measure(live, record.profile, bags_of(unseen_by(self._store, record, _DRIFT_WINDOW)))
-            self._board.post("drift", {"model": live.name, **measured._asdict()})
+            self._coordination.post("drift", {"model": live.name, **measured._asdict()})
             self._drift = (live.name, changes), measured
             enough = measured.documents >= drift.MIN_DOCUMENTS
             metrics.DRIFT.labels("unknown_words").set(measured.unknown_words * enough)
@@ -145,13 +145,13 @@ class Trainer:
 
     def _needs_backfill(self) -> bool:
         live = self._live_model()
-        needed = live is not None and self._board.read("backfilled", str) != live.name
+        needed = live is not None and self._coordination.read("backfilled", str) != live.name
         if not needed:
             metrics.BACKFILL.set(1)
         return needed
 
     def _train(self, lease: Lease, cause: str, recipe: Recipe, situation: Situation) -> None:
-        request, refresh = self._board.pending()[0], Refresh(self._store)
+        request, refresh = self._coordination.pending()[0], Refresh(self._store)
         log.info("training on a collection of %s documents (%s)", f"{refresh.documents:,}", cause)
         checkpoint = self._settings.home_path / "checkpoints" / self._settings.collection
         checkpoint.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -189,7 +189,7 @@ class Trainer:
             if self.last_turn > self._reported_at + _PROGRESS_SECONDS:
                 self._reported_at = self.last_turn
                 with contextlib.suppress(Unavailable):  # a short outage need not cost the training
-                    self._board.post("progress", progress, self._settings.lease_seconds)
+                    self._coordination.post("progress", progress, self._settings.lease_seconds)
 
         return report
 
@@ -199,13 +199,13 @@ class Trainer:
         while not stopped:
             stopped = self._stopping.is_set()
             with contextlib.suppress(Unavailable):
-                self._board.post("trainer", not stopped, seconds)
+                self._coordination.post("trainer", not stopped, seconds)
             self._stopping.wait(seconds / 4)
 
     def _await_request(self) -> None:
         deadline = time.monotonic() + self._settings.trainer_tick_seconds
         while not self._stopping.wait(min(0.5, self._settings.trainer_tick_seconds)) and time.monotonic() < deadline:
-            if self._board.pending()[1]:
+            if self._coordination.pending()[1]:
                 return
 
 

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dbn.analyzer import analyze
 from dbn.errors import TrainingError
 from dbn.evaluation.baselines import Baselines
 from dbn.evaluation.halves import halve_bags, halve_text
 from dbn.evaluation.split import Split
+from dbn.text.analyzer import analyze
 from tests.support import planted_text
 
 TEXTS = [planted_text(number) for number in range(200)]

@@ -1,7 +1,7 @@
 import pytest
 
-from nearkin.mapping import Mapping
 from nearkin.readers import read
+from nearkin.readers.mapping import Mapping
 from nearkin.settings import Settings
 
 

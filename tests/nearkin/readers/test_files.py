@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from nearkin.errors import BadInput
-from nearkin.events import Event
-from nearkin.mapping import Mapping
 from nearkin.readers import Refusal, Skipped, file_id, read, total_bytes
+from nearkin.readers.mapping import Mapping
+from nearkin.schema.errors import BadInput
+from nearkin.schema.events import Event
 
 RECORD = b'{"id": 1, "text": "x"}\n'
 

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from nearkin.events import Event
 from nearkin.readers import Refusal, json_records
+from nearkin.schema.events import Event
 
 A, B = '{"id": 1, "text": "é ]}"}', '{"id": "b", "text": ""}'
 BOTH = [Event("1", "é ]}"), Event("b", "")]

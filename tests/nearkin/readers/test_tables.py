@@ -2,8 +2,8 @@ import gzip
 
 import pytest
 
-from nearkin.events import Event
-from nearkin.readers import rows
+from nearkin.readers import delimited
+from nearkin.schema.events import Event
 
 CLEAN = 'id,title,text,year\n007,Café,"a, ""b""\nc",2020\n8,,,\n'
 EXPECTED = [Event("007", 'a, "b"\nc', "Café", meta={"year": 2020}), Event("8", "")]
@@ -95,6 +95,6 @@ def test_queries_need_no_id(read_file):
 def test_long_cells_and_endless_lines(read_file, monkeypatch):
     content = "id,text\n1," + "x" * 200_000
     assert len(read_file("d.csv", content)[0].text) == 200_000
-    monkeypatch.setattr(rows, "MAX_RECORD_BYTES", 1000)
+    monkeypatch.setattr(delimited, "MAX_RECORD_BYTES", 1000)
     assert "over the limit" in read_file("d.csv", content)[0].reason
     assert "too many unclosed quotes" in read_file("d.csv", "id,text\n" + 'a","b\n' * 1000)[-1].reason

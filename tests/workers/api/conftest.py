@@ -1,6 +1,6 @@
 import pytest
 
-from indexer.store import Store
+from indexer.store.store import Store
 from tests.support import Role, fresh_settings, make_live, planted, put, small_model
 
 

@@ -3,8 +3,8 @@ from contextlib import closing
 import pytest
 from litestar.testing import TestClient
 
-from indexer.store import Store
-from nearkin.errors import BadInput
+from indexer.store.store import Store
+from nearkin.schema.errors import BadInput
 from nearkin.settings import Settings
 from tests.servers import wait_until
 from workers.api.app import create_app

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from indexer.store import Store
+from indexer.store.store import Store
 from tests.support import Role, make_live, planted, put, small_model
 
 # A schema cannot say that a query has exactly one of `id`, `text` and `like`.

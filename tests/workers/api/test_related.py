@@ -1,6 +1,6 @@
 import pytest
 
-from nearkin.messages import MAX_BODY_BYTES
+from nearkin.schema.messages import MAX_BODY_BYTES
 from tests.support import planted_text, small_model
 
 

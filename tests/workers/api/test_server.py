@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 from litestar.testing import TestClient
 
-from indexer.replica import Replica
-from indexer.store import Store
+from indexer.replica.replica import Replica
+from indexer.store.store import Store
 from tests.servers import RedisServer, wait_until
 from tests.support import Role, fresh_settings, nearkin, planted, put
 from workers.api.app import create_app
@@ -43,7 +43,7 @@ def test_it_is_alive_but_not_ready_until_the_index_is_loaded(collection, store, 
         assert waiting["/status"].json()["replica"]["ready"] is False
         wait_until(lambda: http.get("/readyz").is_success)
         assert http.get("/map").json() == {"model": None, "documents": 0, "points": []}
-        monkeypatch.setattr("workers.health.STALLED_SECONDS", 0)
+        monkeypatch.setattr("workers.observability.health.STALLED_SECONDS", 0)
         assert http.get("/healthz").status_code == 503
 
 

@@ -8,7 +8,7 @@ import pytest
 from litestar.testing import TestClient
 
 from examples.upload_app import create_app
-from indexer.store import Store
+from indexer.store.store import Store
 from nearkin import Client, Publisher, Refused
 from tests.support import Role, fresh_settings, planted_text
 from workers.api import app
@@ -63,7 +63,7 @@ def test_a_silent_kafka_is_not_the_events_fault(settings, kafka, monkeypatch):
     with Store(settings) as store, closing(Service(settings, store)) as service:
         http = TestClient(app.create_app(service, Guard(settings, True)), base_url="http://127.0.0.1")
         assert http.post("/documents", json={"id": "before", "text": "a"}).is_success
-        monkeypatch.setattr("nearkin.delivery.PATIENCE_SECONDS", 0.3)
+        monkeypatch.setattr("nearkin.kafka.delivery.PATIENCE_SECONDS", 0.3)
         kafka.process.send_signal(signal.SIGSTOP)
         try:
             response = http.post("/documents", json={"id": "during", "text": "a"})

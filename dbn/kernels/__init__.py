@@ -1,0 +1,1 @@
+"""How numba is used: decorators, SIMD, one hash table and one heap."""

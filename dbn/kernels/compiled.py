@@ -1,0 +1,112 @@
+"""How numba is used everywhere: compiled once, cached on disk, and free of the GIL."""
+
+import functools
+import hashlib
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+F = TypeVar("F", bound=Callable[..., Any])
+Array = NDArray[Any]
+
+_IMPORT = re.compile(r"^(?:from ([\w.]+) )?import (\([^)]*|.*)", re.MULTILINE)
+
+# Inside a kernel this is what an int is, so the type checker may as well take it for one.
+int64 = cast(Callable[[Any], int], np.int64)
+
+
+def kernel(function: F) -> F:
+    return _cached(function)
+
+
+def arithmetic(function: F) -> F:
+    """A kernel on finite floats. Multiplies and adds may fuse, but sums keep their order."""
+    return _cached(function, fastmath={"contract", "nnan", "nsz"})
+
+
+def reordered(function: F) -> F:
+    """A kernel whose sums may be taken in any order, which lets them be vectorised."""
+    return _cached(function, fastmath=True)
+
+
+def _cached(function: F, **options: Any) -> F:
+    # numba's cache goes by a kernel's name and its own file, and would miss a change to what it calls or reads.
+    source = Path(function.__code__.co_filename)
+    depth = function.__module__.count(".") + (source.name == "__init__.py")
+    function.__qualname__ += "_" + _digest_of_imports(source, source.parents[depth])
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function))
+
+
+@functools.cache
+def _digest_of_imports(source: Path, root: Path) -> str:
+    """Of this file and all under `root` that it imports, however indirectly: a kernel can reach nothing else."""
+    reached, waiting = {source}, [source]
+    while waiting:
+        new = _imported(waiting.pop(), root) - reached
+        reached |= new
+        waiting += new
+    return hashlib.sha256(b"".join(map(_source, sorted(reached)))).hexdigest()[:8]
+
+
+@functools.cache
+def _imported(source: Path, root: Path) -> frozenset[Path]:
+    """Parsing the files would slow every start. A pattern is enough, as the linter allows no relative import."""
+    modules = []
+    for package, names in _IMPORT.findall(_source(source).decode()):
+        modules += [package, *(f"{package}.{name}".lstrip(".") for name in re.findall(r"[\w.]+", names))]
+    stems = [root.joinpath(*module.split(".")) for module in modules if module]
+    return frozenset(
+        path for stem in stems for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.is_file()
+    )
+
+
+_source = functools.cache(Path.read_bytes)
+
+
+def inlined(function: F) -> F:
+    """For the small helpers of a kernel's inner loop, where a call would cost more than the work."""
+    return cast(F, numba.njit(inline="always", error_model="numpy")(function))
+
+
+@intrinsic
+def popcount(typing_context: Any, word: Any) -> Any:
+    """The number of set bits in a uint64, as an int64. One instruction where the CPU has it."""
+    return numba.int64(numba.uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def trailing_zeros(typing_context: Any, word: Any) -> Any:
+    """The number of a uint64's lowest set bit, or 64."""
+    return numba.int64(numba.uint64), lambda context, builder, signature, args: builder.cttz(args[0], ir.IntType(1)(0))
+
+
+@intrinsic
+def leading_zeros(typing_context: Any, word: Any) -> Any:
+    return numba.int64(numba.uint64), lambda context, builder, signature, args: builder.ctlz(args[0], ir.IntType(1)(0))
+
+
+def address(context: Any, builder: Any, array: Any, args: Any, pointee: Any) -> Any:
+    """For an intrinsic: a pointer to item `args[1]` of the contiguous array `args[0]`."""
+    item = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+    return builder.bitcast(item, pointee.as_pointer())
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Start loading an item of a contiguous array into the cache. An index that is out of range does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        item, word = address(context, builder, array, args, ir.IntType(8)), ir.IntType(32)
+        hint = ir.FunctionType(ir.VoidType(), [item.type, word, word, word])
+        builder.call(
+            builder.module.declare_intrinsic("llvm.prefetch", [item.type], hint), [item, *map(word, (0, 3, 1))]
+        )
+
+    return numba.void(array, numba.int64), emit

@@ -1,0 +1,48 @@
+"""Keeping the best few of many rows. An entry is a key and a row, and the worst key is at the top."""
+
+import numpy as np
+
+from dbn.kernels.compiled import Array, inlined, int64, kernel
+
+EMPTY = -1
+# Scores are compared at the precision with which they are reported, so that rounding noise decides nothing.
+SCORE_STEPS = 1_000_000
+
+
+@inlined
+def order_key(score: float, tie: int) -> int:
+    """`score` is from 0 to 1."""
+    return int64(score * SCORE_STEPS + 0.5) << 32 | int64(tie)
+
+
+@inlined
+def lowest_score_to_enter(heap: Array) -> float:
+    return float(((heap[0, 0] >> 32) - 1) / SCORE_STEPS)
+
+
+@kernel
+def new_heap(size: int) -> Array:
+    return np.full((size, 2), EMPTY, np.int64)
+
+
+@kernel
+def replace_worst(heap: Array, key: int, row: int) -> None:
+    at = 0
+    while 2 * at + 1 < len(heap):
+        child = 2 * at + 1
+        if child + 1 < len(heap):
+            child += heap[child + 1, 0] < heap[child, 0]
+        if heap[child, 0] >= key:
+            break
+        heap[at, 0], heap[at, 1] = heap[child, 0], heap[child, 1]
+        at = child
+    heap[at, 0], heap[at, 1] = key, row
+
+
+@kernel
+def rows_in(heap: Array) -> Array:
+    rows, count = np.empty(len(heap), np.int64), 0
+    for at in range(len(heap)):
+        rows[count] = heap[at, 1]
+        count += heap[at, 1] != EMPTY
+    return rows[:count]

@@ -1,0 +1,1 @@
+"""The lexicon, the network, their optional parts, and the model file."""

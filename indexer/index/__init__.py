@@ -1,0 +1,1 @@
+"""A collection in memory. One writer changes it, and publishes immutable snapshots."""

@@ -1,0 +1,1 @@
+"""Following the store, and swapping indexes."""

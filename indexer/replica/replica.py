@@ -1,0 +1,227 @@
+"""An index that keeps itself current in the background, and is replaced whole when following is not enough."""
+
+import ctypes
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import Self
+
+from dbn.errors import ModelError
+from dbn.model.model import Model
+from indexer.replica.follower import LEXICON_SAMPLE, Follower, usable_live_model
+from indexer.search.searcher import Searcher
+from indexer.store import changelog
+from indexer.store.registry import Registry
+from indexer.store.store import State, Store
+from nearkin.schema.errors import Unavailable
+
+# A rewound Redis holds documents that have since been deleted. The old index serves until Kafka has replayed those,
+# or until the replay has stood still for this long.
+REPLAY_PATIENCE_SECONDS = 600.0
+_IDLE_SECONDS = 0.5
+_RETRY_SECONDS = 0.25
+_BAD_MODEL_RETRY_SECONDS = 10.0
+_MOST_DEAD_SHARE = 0.3
+_FEWEST_DEAD_WORTH_A_REBUILD = 1000
+_LEXICON_GROWTH = 1.25
+_LINKS_PER_STEP = 100
+_LINKING_SECONDS = 0.005
+_LINKS_BESIDE_QUERIES = 500
+_GIVE_WAY_SECONDS = 0.0005
+_ROWS_BETWEEN_TRIMS = 20_000
+
+log = logging.getLogger(__name__)
+# glibc keeps what outgrown arrays and replaced indexes have freed, until it is asked to give it back.
+_malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: 0)
+
+
+class Replica:
+    """`start` returns at once; `searcher` raises `Unavailable` until the first index is whole, and never after.
+
+    While Redis is down it answers from what it has, and `staleness` grows. `stop` waits for its threads.
+    """
+
+    def __init__(self, store: Store, on_searchable: Callable[[float], None] = lambda published: None) -> None:
+        self.store, self._registry, self._on_searchable = store, Registry(store), on_searchable
+        self._follower: Follower | None = None
+        self._successor: Follower | None = None
+        self._builder: threading.Thread | None = None
+        self._thread = threading.Thread(target=self._run, name="follower", daemon=True)
+        self._stopping = threading.Event()
+        self._advanced = threading.Condition()
+        self._lost_at: float | None = None
+        self._bad_model: tuple[str | None, float] = (None, 0.0)
+        self._trimmed_at: tuple[int, int] | None = None
+        self.rebuilds = 0
+        self.last_turn = time.monotonic()
+
+    def start(self) -> Self:
+        self._thread.start()
+        return self
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._thread.join()
+        if self._builder:
+            self._builder.join()
+
+    def searcher(self) -> Searcher:
+        if not self._follower:
+            raise Unavailable("the index is still loading")
+        return Searcher(self.store, self._follower)
+
+    @property
+    def ready(self) -> bool:
+        return self._follower is not None
+
+    @property
+    def staleness(self) -> float:
+        """Seconds since the index was last known to hold all that the store did."""
+        return max(0.0, time.time() - self._follower.current_at) if self._follower else float("inf")
+
+    def wait_until(self, reached: Callable[[State], bool], seconds: float) -> bool:
+        """Block until queries see a state of the store that satisfies `reached`. False if that took too long."""
+        with self._advanced:
+            return self._advanced.wait_for(lambda: bool(self._follower and reached(self._follower.state)), seconds)
+
+    def _run(self) -> None:
+        pulse, complaint = b"0", ""
+        while not self._stopping.is_set():
+            self.last_turn = time.monotonic()
+            try:
+                if not self._turn():
+                    self._give_back_memory()
+                    pulse = changelog.wait(self.store, pulse, 0.02 if self._builder else _IDLE_SECONDS)
+                complaint = ""
+            except Unavailable as error:
+                if str(error) != complaint:
+                    log.warning("%s; answering from what is already loaded", complaint := str(error))
+                self._stopping.wait(_RETRY_SECONDS)
+            except Exception:
+                log.exception("the index could not be updated, and will be rebuilt")
+                self._lost_at = self._lost_at or time.monotonic()
+                self._stopping.wait(_RETRY_SECONDS)
+
+    def _turn(self) -> bool:
+        """Do the next piece of work. Returns whether more is waiting."""
+        if self._builder and not self._builder.is_alive():
+            self._builder = None
+            self._take_successor()
+        if not self._builder and (cause := self._cause_to_rebuild()):
+            self._builder = threading.Thread(target=self._build, args=(cause,), name="builder", daemon=True)
+            self._builder.start()
+        follower = self._follower
+        if not follower or self._lost_at:
+            return False
+        try:
+            changes = follower.follow()
+        except changelog.LostTrack:
+            self._lost_at = time.monotonic()
+            return True
+        with self._advanced:
+            self._advanced.notify_all()
+        for published in changes.published:
+            self._on_searchable(published)
+        # Linking keeps pace with what arrives, and works off any backlog in the time left.
+        target, deadline = follower.index.unlinked - len(changes.ids), time.monotonic() + _LINKING_SECONDS
+        while (left := follower.index.unlinked) >= _LINKS_PER_STEP and (left > target or time.monotonic() < deadline):
+            with follower.lock:
+                follower.index.link(_LINKS_PER_STEP)
+            time.sleep(0)  # a waiting query gets its turn
+        return not changes.state or follower.index.unlinked >= _LINKS_PER_STEP
+
+    def _give_back_memory(self) -> None:
+        rows = len(self._follower.index.ids) if self._follower else 0
+        if (now := (self.rebuilds, rows // _ROWS_BETWEEN_TRIMS)) != self._trimmed_at:
+            self._trimmed_at = now
+            _malloc_trim(0)
+
+    def _cause_to_rebuild(self) -> str | None:
+        if not self._follower:
+            return "starting"
+        if self._lost_at:
+            return "the change log has a gap, or Redis was rewound"
+        index, live = self._follower.index, self._registry.live_name()
+        bad, retry_at = self._bad_model
+        if live != index.model_name and (live != bad or time.monotonic() > retry_at):
+            return f"model {live} went live"
+        if index.dead > max(_FEWEST_DEAD_WORTH_A_REBUILD, _MOST_DEAD_SHARE * len(index.ids)):
+            return "many documents were replaced or deleted"
+        fitted = self._follower.documents_at_start
+        if not index.model and fitted < LEXICON_SAMPLE and len(index) > _LEXICON_GROWTH * fitted:
+            return "term weights have changed"
+        return None
+
+    def _build(self, cause: str) -> None:
+        log.debug("building an index: %s", cause)
+        try:
+            if not self._follower:
+                follower = Follower.load(self.store, usable_live_model(self.store), pause=self._yield)
+                Searcher(self.store, follower).warm_up()
+            else:
+                model, index = self._live_model(self._follower), self._follower.index
+                if model is index.model and cause.startswith("model"):
+                    return
+                follower = Follower.load(self.store, model, self._yield, gently=True)
+                while follower.index.unlinked and not self._lost_at:
+                    follower.index.link(_LINKS_BESIDE_QUERIES)
+                    follower.follow()
+                    self._yield()
+                self._await_replay(self._follower, follower)
+            self._successor = follower
+        except (Unavailable, changelog.LostTrack, InterruptedError):
+            self._stopping.wait(_RETRY_SECONDS)
+        except Exception:
+            log.exception("the index could not be built")
+            self._stopping.wait(_BAD_MODEL_RETRY_SECONDS)
+
+    def _live_model(self, serving: Follower) -> Model | None:
+        name = self._registry.live_name()
+        if name == serving.index.model_name or name is None:
+            return serving.index.model if name else None
+        try:
+            return self._registry.load(name)
+        except ModelError as error:
+            log.error("keeping model %s: %s", serving.index.model_name, error)
+            self._bad_model = name, time.monotonic() + _BAD_MODEL_RETRY_SECONDS
+            return serving.index.model
+
+    def _await_replay(self, old: Follower, new: Follower) -> None:
+        while self._lost_at and self._would_step_back(old, new):
+            shortfall = new.state.shortfall(old.seen)
+            self._stopping.wait(0.05)
+            self._yield()
+            new.catch_up()
+            if new.state.shortfall(old.seen) != shortfall:
+                self._lost_at = time.monotonic()
+
+    def _would_step_back(self, old: Follower, new: Follower) -> bool:
+        given_up = self._lost_at and time.monotonic() > self._lost_at + REPLAY_PATIENCE_SECONDS
+        return not (given_up or new.state.covers(old.seen))
+
+    def _take_successor(self) -> None:
+        successor, self._successor = self._successor, None
+        if not successor:
+            return
+        try:
+            successor.catch_up()  # so that no answer steps back in time
+        except changelog.LostTrack:
+            return
+        if self._follower and self._would_step_back(
+            self._follower, successor
+        ):  # built for another cause, amid a rewind
+            self._lost_at = self._lost_at or time.monotonic()
+            return
+        if not self._follower or successor.index.model_name != self._follower.index.model_name:
+            log.info("serving %d documents with model %s", len(successor.index), successor.index.model_name)
+        self._follower, self._lost_at = successor, None
+        self.rebuilds += 1
+
+    def _yield(self) -> None:
+        if self._stopping.is_set():
+            raise InterruptedError
+        time.sleep(0)
+        # Let a search finish: it gives up the GIL at every kernel, and would have to win it back each time.
+        if (serving := self._follower) and serving.lock.acquire(timeout=_GIVE_WAY_SECONDS):
+            serving.lock.release()

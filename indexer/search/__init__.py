@@ -1,0 +1,1 @@
+"""Answering from one snapshot: probe, retrieve candidates, score and merge."""

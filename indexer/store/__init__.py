@@ -1,0 +1,1 @@
+"""Redis, the source of truth: records, the change log, models and the embedded server."""

@@ -1,0 +1,53 @@
+"""Codes as they are stored: the model's name, the vector in half precision, then the bits."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dbn.kernels.compiled import Array
+from dbn.model.lexicon import Weighted
+from dbn.model.model import Codes, Model
+from dbn.text.bags import Bags
+from indexer.store.records import Record
+
+
+def bags_of(records: Sequence[Record]) -> Bags:
+    return Bags.from_blobs([record.bag for record in records])
+
+
+def encode(model: Model, bags: Bags) -> list[bytes]:
+    packed: list[bytes] = _pack(model, model.encode_bags(bags)).tolist()
+    return packed
+
+
+def is_current(model: Model, record: Record) -> bool:
+    return record.codes.startswith(bytes.fromhex(model.name))
+
+
+def of_records(model: Model, records: Sequence[Record], weighted: Weighted) -> Codes:
+    """This model's codes for the records, whose weighted terms are given. Stored codes are only a cache."""
+    tag = bytes.fromhex(model.name)
+    if all(record.codes.startswith(tag) for record in records):
+        return _unpack(model, np.frombuffer(b"".join(record.codes for record in records), _layout(model)))
+    return of_terms(model, weighted)
+
+
+def of_terms(model: Model, weighted: Weighted) -> Codes:
+    """Rounded as stored codes are, so that an answer does not depend on where its codes came from."""
+    return _unpack(model, _pack(model, model.encode(weighted)).view(_layout(model)))
+
+
+def _layout(model: Model) -> np.dtype[np.void]:
+    return np.dtype([("model", "V8"), ("vector", "<f2", (model.dimensions,)), ("bits", "u1", (model.bits // 8,))])
+
+
+def _pack(model: Model, codes: Codes) -> Array:
+    packed = np.empty(len(codes.known), _layout(model))
+    packed["model"], packed["vector"], packed["bits"] = np.void(bytes.fromhex(model.name)), codes.vectors, codes.bits
+    return packed.view(f"V{packed.itemsize}")
+
+
+def _unpack(model: Model, packed: Array) -> Codes:
+    vectors = packed["vector"].astype(np.float32)
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)  # rounding has moved them off 1
+    return Codes(vectors / lengths.clip(1e-9), np.ascontiguousarray(packed["bits"]), lengths[:, 0] > 0)

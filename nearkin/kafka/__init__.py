@@ -1,0 +1,1 @@
+"""Connecting to Kafka, and delivering to it."""

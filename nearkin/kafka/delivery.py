@@ -1,0 +1,211 @@
+"""Send messages to one topic and account for each: it is acknowledged, or it is reported.
+
+kafka-python's producer alone does not promise that. Its buffer has no bound, one refused message fails all the
+others, and when it cannot get a producer id its messages never time out.
+"""
+
+import itertools
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from kafka import KafkaProducer, errors
+from kafka.partitioner.default import murmur2
+
+from nearkin.kafka import broker
+from nearkin.schema.errors import BadInput, NearkinError, Unavailable
+from nearkin.settings import Settings
+
+BUFFER_BYTES = 32 << 20
+PATIENCE_SECONDS = 30.0
+
+_BATCH_BYTES = 256 << 10
+_KAFKA_DEFAULT_LIMIT = 1 << 20
+# More than Kafka's framing of one message, and about what its bookkeeping takes in memory.
+_OVERHEAD_BYTES = 1 << 10
+
+
+class NotDelivered(NearkinError):
+    """Kafka did not acknowledge some events. `failures` gives the reason by id; `receipt` covers all the others.
+
+    `errors` has each reason as a `BadInput` if the event was too large, else as an `Unavailable`. An event that timed
+    out may still have been written. Sending it again is safe.
+    """
+
+    def __init__(self, errors: dict[str, NearkinError], receipt: str) -> None:
+        super().__init__(errors, receipt)
+        self.errors, self.receipt = errors, receipt
+        self.failures = {id: str(error) for id, error in errors.items()}
+
+    def __str__(self) -> str:
+        first, reason = next(iter(self.failures.items()))
+        others = f" and {len(self.failures) - 1:,} more" if len(self.failures) > 1 else ""
+        return f"could not publish {first!r:.80}{others}: {reason}"
+
+
+class _Message(NamedTuple):
+    id: str
+    size: int
+    senders_failures: dict[str, NearkinError]
+
+
+class _OwnFailures(threading.local):
+    def __init__(self) -> None:
+        self.by_id: dict[str, NearkinError] = {}
+
+
+class _Producer(KafkaProducer):  # type: ignore[misc]
+    def close(self, *_: Any, **__: Any) -> None:
+        """kafka-python calls this at exit, in forked children too, and drops what takes over a second."""
+
+    def _partition(self, topic: str, _chosen: None, key: bytes, *_: object) -> int | None:
+        """The library's own choice, without twice listing every topic of the cluster for each message."""
+        partitions = sorted(self._metadata.partitions_for_topic(topic) or ())
+        return partitions[(murmur2(key) & 0x7FFFFFFF) % len(partitions)] if partitions else None
+
+    def discard(self) -> None:
+        """Stop at once. The library's own close goes on sending after a timeout, which could reorder an id's events."""
+        self._unregister_cleanup()
+        self._sender.force_close()
+
+
+class Delivery:
+    """Thread-safe. It connects on the first message, and again after any failure."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._topic = settings.events_topic
+        self._sending = threading.Lock()
+        self._producer: _Producer | None = None
+        self._closed = False
+        self._limit: int | None = None
+        self._numbers = itertools.count()
+        self._own = _OwnFailures()
+
+        self._settled = threading.Condition()  # guards the fields below, which the producer's thread writes
+        self._pending: OrderedDict[int, _Message] = OrderedDict()
+        self._pending_bytes = 0
+        self._producer_failed = False
+        self._failures: dict[str, NearkinError] = {}
+        self._end_offsets: dict[int, int] = {}
+
+    def send(self, id: str, value: bytes) -> None:
+        """Blocks while the buffer is full. Raises `Unavailable`, with the message not taken, if it cannot connect."""
+        key = id.encode()
+        message = _Message(id, len(key) + len(value) + _OVERHEAD_BYTES, self._own.by_id)
+        with self._sending:
+            if self._closed:
+                raise NearkinError("this Publisher is closed")
+            room = 0 if self._may_be_refused(message) else max(0, BUFFER_BYTES - message.size)
+            if self._pending_bytes > room:
+                self._wait(lambda: self._pending_bytes <= room // 2)
+            producer = self._sound_producer()
+            number = next(self._numbers)
+            with self._settled:
+                self._pending[number] = message
+                self._pending_bytes += message.size
+            try:
+                future = producer.send(self._topic, value, key, [broker.NATIVE_HEADER])
+            except (errors.KafkaError, ValueError) as error:  # ValueError: the topic has just been deleted
+                self._settle(number, error)
+            else:
+                future.add_both(self._settle, number)
+            if self._may_be_refused(message):
+                self._wait(lambda: not self._pending)
+
+    def flush(self) -> str:
+        """Wait for what was sent before the call, however busy other threads keep the producer.
+
+        A failure is raised by the next flush of any thread, and by the next flush of the thread that sent it.
+        """
+        now = next(self._numbers)
+        with self._settled:
+            self._wait(lambda: not self._pending or self._oldest() > now)
+            failures = self._own.by_id | self._failures
+            self._own.by_id.clear()
+            self._failures.clear()
+            receipt = ",".join(f"{partition}:{offset}" for partition, offset in sorted(self._end_offsets.items()))
+        if failures:
+            raise NotDelivered(failures, receipt)
+        return receipt
+
+    def close(self) -> None:
+        with self._sending:
+            self._closed = True
+            try:
+                self.flush()
+            finally:
+                self._disconnect()
+
+    def _may_be_refused(self, message: _Message) -> bool:
+        """The limit counts compressed bytes, so only the broker can tell. Sent alone, a refusal harms no other."""
+        return message.size > (self._limit or _KAFKA_DEFAULT_LIMIT)
+
+    def _sound_producer(self) -> _Producer:
+        if self._producer_failed:
+            self._wait(lambda: not self._pending)
+            self._disconnect()
+        if self._producer is None:
+            self._producer_failed = False
+            self._producer = self._connect()
+        return self._producer
+
+    def _connect(self) -> _Producer:
+        with broker.connect_admin(self._settings) as admin, broker.reaching(self._settings):
+            broker.create_if_missing(admin, self._topic)
+            self._limit = broker.message_limit(admin, self._topic)
+            return broker.connect(
+                _Producer,
+                self._settings,
+                acks="all",
+                enable_idempotence=True,  # which also keeps each partition in order across retries
+                compression_type="zstd",
+                linger_ms=5,
+                batch_size=min(_BATCH_BYTES, (self._limit or _KAFKA_DEFAULT_LIMIT) // 2),
+                max_request_size=4 * broker.MAX_MESSAGE_BYTES,  # checked before compression, so it must never bite
+                max_block_ms=broker.CONNECT_SECONDS * 1000,
+                metrics_enabled=False,
+            )
+
+    def _disconnect(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer:
+            producer.discard()
+
+    def _oldest(self) -> int:
+        return next(iter(self._pending), -1)
+
+    def _wait(self, done: Callable[[], bool]) -> None:
+        """When the oldest message stays unanswered for too long, all that is pending fails."""
+        with self._settled:
+            while not done():
+                oldest = self._oldest()
+                if not self._settled.wait_for(lambda: done() or self._oldest() != oldest, PATIENCE_SECONDS):  # noqa: B023
+                    silence = TimeoutError(f"no answer in {PATIENCE_SECONDS:g} s")
+                    for number in list(self._pending):
+                        self._settle(number, silence)
+                    self._disconnect()
+
+    def _settle(self, number: int, outcome: Any) -> None:
+        """`outcome` is an exception, or kafka-python's RecordMetadata."""
+        with self._settled:
+            message = self._pending.pop(number, None)
+            if message is None:  # given up already
+                return
+            self._pending_bytes -= message.size
+            if isinstance(outcome, Exception):
+                self._producer_failed = True
+                self._failures[message.id] = message.senders_failures[message.id] = self._error(message, outcome)
+            elif outcome.offset >= 0:  # a broker may acknowledge a repeated batch without its offset
+                if outcome.offset < self._end_offsets.get(outcome.partition, 0):
+                    self._end_offsets.clear()  # the topic was recreated, and the old offsets may never be reached
+                self._end_offsets[outcome.partition] = outcome.offset + 1
+            self._settled.notify_all()
+
+    def _error(self, message: _Message, error: Exception) -> NearkinError:
+        if isinstance(error, errors.MessageSizeTooLargeError | errors.RecordListTooLargeError):
+            limit = f"max.message.bytes={self._limit}" if self._limit else "max.message.bytes"
+            size = message.size - _OVERHEAD_BYTES
+            return BadInput(f"{size:,} bytes, even compressed, are over the limit of topic {self._topic} ({limit})")
+        return Unavailable(f"Kafka at {self._settings.kafka}: {broker.one_line(error)}")

@@ -1,0 +1,1 @@
+"""Events, queries, conditions, answers and errors: what every interface exchanges."""

@@ -1,0 +1,1 @@
+"""Judging a collection, and nearkin on it."""

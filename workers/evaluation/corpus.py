@@ -1,0 +1,109 @@
+"""A bounded sample of documents in memory, from the store or from files, and the product's search over it."""
+
+import zlib
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from dbn.evaluation.halves import halve_text
+from dbn.evaluation.measures import MISSING
+from dbn.kernels.compiled import Array
+from dbn.model.lexicon import Lexicon
+from dbn.model.model import Model
+from dbn.text.analyzer import analyze
+from dbn.text.bags import Bags
+from indexer.index.index import Index
+from indexer.search.search import Search
+from indexer.store.records import Info, Record, decode_info, encode_info
+from indexer.store.store import Store
+from nearkin.schema.events import Event
+from nearkin.schema.queries import By, Query
+
+MAX_DOCUMENTS = 20_000
+TITLE_LENGTH = 120
+
+
+class Sampled(NamedTuple):
+    """`halves` has the bags of the two halves of the text, which the store does not keep."""
+
+    id: str
+    title: str | None
+    label: str | None
+    bag: bytes
+    halves: tuple[bytes, bytes] | None
+
+
+class Corpus(NamedTuple):
+    """`documents` is a repeatable sample of `total` documents."""
+
+    total: int
+    documents: list[Sampled]
+
+    @classmethod
+    def from_store(cls, store: Store) -> Self:
+        documents = []
+        for record in store.sample(MAX_DOCUMENTS):
+            info = decode_info(record.info)
+            title = info.title and info.title[:TITLE_LENGTH]
+            documents.append(Sampled(record.id.decode(), title, info.label, record.bag, None))
+        return cls(max(store.count(), len(documents)), documents)
+
+    @classmethod
+    def from_events(cls, events: Iterable[Event], limit: int = MAX_DOCUMENTS) -> Self:
+        """Keeps the ids with the lowest hashes, and no text, so memory does not grow with the stream.
+
+        The last event of an id wins. Outside the sample no id is remembered, so there every text counts in `total`.
+        """
+        kept: dict[str, Sampled] = {}
+        passed_over, highest = 0, 1 << 32
+        for event in events:
+            if event.deleted:
+                kept.pop(event.id, None)
+            elif event.text is None:
+                continue
+            elif _rank(event.id) > highest:
+                passed_over += 1
+            else:
+                kept[event.id] = _analyzed(event)
+                if len(kept) > limit + limit // 4:
+                    lowest = sorted(kept, key=_rank)[:limit]
+                    passed_over, highest = passed_over + len(kept) - limit, _rank(lowest[-1])
+                    kept = {id: kept[id] for id in lowest}
+        return cls(passed_over + len(kept), [kept[id] for id in sorted(kept, key=_rank)[:limit]])
+
+    @property
+    def bags(self) -> Bags:
+        return Bags.from_blobs([document.bag for document in self.documents])
+
+
+def index_of(source: Model | Lexicon, bags: Bags) -> Index:
+    """An index that needs no store. A document's id is its row."""
+    info = encode_info(Info())
+    records = [Record(b"%d" % row, b"", b"", info, b"", bag) for row, bag in enumerate(bags.blobs())]
+    index = Index(source, len(records))
+    index.add(records, index.prepare(records))
+    return index
+
+
+def search(model: Model, queries: Bags, documents: Bags, k: int, ways: Sequence[By]) -> dict[str, Array]:
+    """For each way, the rows that `nearkin related` answers each query with."""
+    index = index_of(model, documents)
+    probes = index.probes(queries.terms)
+    found: dict[str, Array] = {}
+    for by in ways:
+        query, found[by] = Query(text="", k=k, by=by), np.full((len(queries), k), MISSING)
+        for number, row in enumerate(found[by]):
+            hits = Search(index, query, (probes, number)).answer().related
+            row[: len(hits)] = [int(hit.id) for hit in hits]
+    return found
+
+
+def _rank(document_id: str) -> int:
+    return zlib.crc32(document_id.encode())
+
+
+def _analyzed(event: Event) -> Sampled:
+    text = event.indexed_text
+    bag, first, second = analyze([text, *halve_text(text)]).blobs()
+    return Sampled(event.id, (event.title or text)[:TITLE_LENGTH], event.label, bag, (first, second))

@@ -1,0 +1,1 @@
+"""Logs, metrics, health, lag and status."""

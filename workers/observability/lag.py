@@ -1,0 +1,63 @@
+"""How far the store is behind Kafka. It is measured beside the consumer, because it matters most when that is stuck."""
+
+import contextlib
+import logging
+import math
+import threading
+from collections.abc import Callable, Iterator
+
+from kafka import KafkaAdminClient, TopicPartition
+from kafka.admin import OffsetSpec
+
+from indexer.store.store import State, Store
+from nearkin.kafka import broker
+from nearkin.schema.errors import Unavailable
+from nearkin.settings import Settings
+from workers.observability import metrics
+
+_EVERY_SECONDS = 3.0
+
+log = logging.getLogger(__name__)
+
+
+def events_behind(admin: KafkaAdminClient, topic: str, read_state: Callable[[], State]) -> int:
+    """Call it inside `broker.reaching`. The state is read last, so that a store that keeps up shows no lag."""
+    if not (topic_id := broker.topic_id(admin, topic)):
+        return 0
+    (described,) = admin.describe_topics([topic])
+    partitions = [TopicPartition(topic, partition["partition_index"]) for partition in described["partitions"]]
+    ends = admin.list_partition_offsets(dict.fromkeys(partitions, OffsetSpec.LATEST))
+    state = read_state()
+    stored = state.positions(topic) if set(state.topic_ids(topic)) == {topic_id} else {}
+    return sum(max(0, end.offset - stored.get(partition.partition, 0)) for partition, end in ends.items())
+
+
+@contextlib.contextmanager
+def watching(settings: Settings, store: Store) -> Iterator[None]:
+    """Keep the lag metric current. While Redis is down its last positions stand; while Kafka is, the lag is NaN."""
+    done, known = threading.Event(), store.state()
+
+    def latest_state() -> State:
+        nonlocal known
+        with contextlib.suppress(Unavailable):
+            known = store.state()
+        return known
+
+    def watch() -> None:
+        while not done.is_set():
+            try:
+                with broker.connect_admin(settings) as admin:
+                    while not done.is_set():
+                        metrics.CONSUMER_LAG.set(events_behind(admin, settings.events_topic, latest_state))
+                        done.wait(_EVERY_SECONDS)
+            except Exception as error:  # whoever reads or writes the topic reports the cause
+                log.debug("the lag is unknown: %s", error)
+                metrics.CONSUMER_LAG.set(math.nan)
+                done.wait(_EVERY_SECONDS)
+
+    if settings.kafka:
+        threading.Thread(target=watch, name="lag", daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()  # not joined: a shutdown must not wait for a server that hangs
