@@ -51,6 +51,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
     device: Literal["auto", "cpu", "cuda"] = "auto"
     recipe: Literal["default", "classic"] = "default"
+    teacher: str = "auto"
     seed: int = 0
     vocabulary: Positive | None = None
     layers: Annotated[str, Meta(pattern=r"\A[1-9][0-9]*([-,][1-9][0-9]*)*\Z")] | None = None

@@ -18,6 +18,7 @@ def pytest_configure():
     """Fixtures wider than one test run before `private_environment`, and must not reach a real deployment either."""
     for name in _nearkin_variables():
         del os.environ[name]
+    os.environ["NEARKIN_TEACHER"] = "none"  # no test downloads a model
     os.environ["OMP_NUM_THREADS"] = "1"  # the same models on any number of cores, and no spinning beside the servers
 
 
@@ -25,6 +26,7 @@ def pytest_configure():
 def private_environment(monkeypatch, tmp_path_factory):
     for name in _nearkin_variables():
         monkeypatch.delenv(name)
+    monkeypatch.setenv("NEARKIN_TEACHER", "none")
     monkeypatch.setenv("NEARKIN_HOME", str(tmp_path_factory.mktemp("home")))
 
 

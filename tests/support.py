@@ -89,7 +89,8 @@ def make_live(store, model):
 def environment(settings=None, **more):
     """What a process needs to have these settings, and to train a small model quickly."""
     values = {name: getattr(settings, name) for name in Settings.__struct_fields__} if settings else {}
-    values = {"layers": "64-32"} | {name: value for name, value in (values | more).items() if value is not None}
+    values |= {"teacher": "none"} | more
+    values = {"layers": "64-32"} | {name: value for name, value in values.items() if value is not None}
     variables = {f"NEARKIN_{name.upper()}": str(value) for name, value in values.items()}
     return os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"} | variables
 

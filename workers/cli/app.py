@@ -8,7 +8,7 @@ from workers.cli import check, classification, demo, documents, evaluate, models
 from workers.cli.options import with_settings
 
 FIELDS = ("id_field", "text_field", "title_field", "label_field", "version_field", "meta_fields")
-RECIPE = ("device", "recipe", "seed", "vocabulary", "layers", "dimensions", "bits")
+RECIPE = ("device", "recipe", "teacher", "seed", "vocabulary", "layers", "dimensions", "bits")
 
 app = typer.Typer(
     help="Related documents for a collection that never stops changing. Start with `nearkin demo`.",
@@ -29,8 +29,8 @@ def _version(version: Annotated[bool, typer.Option("--version", help="Show the v
 
 
 for command in (
-    with_settings(demo.demo),
-    with_settings(documents.add, *FIELDS),
+    with_settings(demo.demo, "teacher"),
+    with_settings(documents.add, *FIELDS, "teacher"),
     with_settings(documents.patch),
     with_settings(documents.delete),
     with_settings(queries.related, *FIELDS[:3]),
@@ -43,8 +43,8 @@ for command in (
     with_settings(models.train, *RECIPE, "topics"),
     with_settings(models.rollback),
     with_settings(evaluate.evaluate, *FIELDS[:4], *RECIPE),
-    with_settings(check.check, *FIELDS[:3], "device", "recipe", "seed", "vocabulary", "dimensions", "bits"),
-    with_settings(roles.up, "host", "port"),
+    with_settings(check.check, *FIELDS[:3], *(name for name in RECIPE if name != "layers")),
+    with_settings(roles.up, "host", "port", "teacher"),
     with_settings(roles.ingest, "host", "metrics_port", *FIELDS, "envelope"),
     with_settings(roles.trainer, "host", "metrics_port", *RECIPE, "topics"),
     with_settings(roles.serve, "host", "port"),

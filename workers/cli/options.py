@@ -32,6 +32,7 @@ _HELP = {
     "metrics_port": "The port for /metrics, /healthz and /readyz.",
     "device": "auto, cpu or cuda.",
     "recipe": "default or classic.",
+    "teacher": "The language model that training learns from: auto, a hub name, a folder, or none.",
     "seed": "The seed of training.",
     "vocabulary": "How many words the network reads.",
     "layers": "Hidden layer sizes, such as 500-250-125.",
