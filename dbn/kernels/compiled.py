@@ -26,6 +26,11 @@ def kernel(function: F) -> F:
     return _cached(function)
 
 
+def brief(function: F) -> F:
+    """A kernel that keeps the GIL: winning it back from another thread would take longer than the work."""
+    return _cached(function, nogil=False)
+
+
 def arithmetic(function: F) -> F:
     """A kernel on finite floats. Multiplies and adds may fuse, but sums keep their order."""
     return _cached(function, fastmath={"contract", "nnan", "nsz"})
@@ -36,12 +41,12 @@ def reordered(function: F) -> F:
     return _cached(function, fastmath=True)
 
 
-def _cached(function: F, **options: Any) -> F:
+def _cached(function: F, nogil: bool = True, **options: Any) -> F:
     # numba's cache goes by a kernel's name and its own file, and would miss a change to what it calls or reads.
     source = Path(function.__code__.co_filename)
     depth = function.__module__.count(".") + (source.name == "__init__.py")
     function.__qualname__ += "_" + _digest_of_imports(source, source.parents[depth])
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function))
+    return cast(F, numba.njit(cache=True, nogil=nogil, error_model="numpy", **options)(function))
 
 
 @functools.cache
@@ -96,6 +101,13 @@ def address(context: Any, builder: Any, array: Any, args: Any, pointee: Any) -> 
     """For an intrinsic: a pointer to item `args[1]` of the contiguous array `args[0]`."""
     item = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
     return builder.bitcast(item, pointee.as_pointer())
+
+
+@intrinsic
+def pointer(typing_context: Any, address: Any) -> Any:
+    """For `numba.carray`, which makes an array of memory that the kernel's caller keeps alive."""
+    signature = numba.types.voidptr(numba.int64)
+    return signature, lambda context, builder, _, args: builder.inttoptr(args[0], ir.IntType(8).as_pointer())
 
 
 @intrinsic
