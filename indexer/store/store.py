@@ -12,13 +12,11 @@ from typing import Any, NamedTuple, Self
 
 import msgspec
 
+from indexer.store import formats
 from indexer.store.connection import Connection, script
-from indexer.store.records import FORMAT, SHARDS, Record, common_key, shard_keys, shard_of, unpack_record
-from nearkin.schema.errors import NearkinError
+from indexer.store.records import SHARDS, Record, common_key, shard_keys, shard_of, unpack_record
 from nearkin.settings import Settings
 
-# dbn.text.analyzer.VERSION, which a test ties to this. Importing it would cost every command numba's start-up.
-ANALYZER_VERSION = 1
 DELETE_MEMORY_SECONDS = 30 * 24 * 3600
 LOG_LENGTH = 20_000
 
@@ -114,7 +112,7 @@ class Store:
         self.shards = shard_keys(self.collection)
         self.redis = Connection(settings)
         self._log_length = log_length
-        self._check_format()
+        formats.claim(self.redis, self.collection)
 
     def __enter__(self) -> Self:
         return self
@@ -256,19 +254,6 @@ class Store:
             ],
         }
         return msgspec.json.encode(described)
-
-    def _check_format(self) -> None:
-        expected = {"format": FORMAT, "shards": SHARDS, "analyzer": ANALYZER_VERSION}
-        key = self.key("format")
-        stored = (
-            self.redis("GET", key)
-            or self.redis.pipeline([("SETNX", key, msgspec.json.encode(expected)), ("GET", key)])[1]
-        )
-        if msgspec.json.decode(stored) != expected:
-            raise NearkinError(
-                f"collection {self.collection!r} is stored as {stored.decode()}, but this nearkin reads "
-                f"{msgspec.json.encode(expected).decode()}: install the release that wrote it, or a later one"
-            )
 
 
 def by_shard(ids: Iterable[bytes]) -> dict[int, list[bytes]]:

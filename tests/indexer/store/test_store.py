@@ -1,3 +1,4 @@
+import re
 import struct
 import zlib
 
@@ -8,10 +9,10 @@ from hypothesis import strategies as st
 
 from dbn.text import analyzer
 from dbn.text.bags import Bags
-from indexer.store import changelog, codes
+from indexer.store import changelog, codes, formats
 from indexer.store import store as store_module
 from indexer.store.records import SHARD_TAGS, decode_info
-from indexer.store.store import ANALYZER_VERSION, Span, Store, StoreBehind
+from indexer.store.store import Span, Store, StoreBehind
 from nearkin.schema.errors import NearkinError, Unavailable
 from nearkin.schema.events import Event
 from nearkin.settings import Settings
@@ -166,10 +167,24 @@ def test_collections_share_nothing(store, redis_server):
         assert (other.count(), other.get([b"d0"])) == (0, [])
 
 
-def test_another_format_is_refused(store, collection):
-    assert ANALYZER_VERSION == analyzer.VERSION
-    store.redis("SET", store.key("format"), '{"format":2,"shards":16,"analyzer":1}')
-    with pytest.raises(NearkinError, match=r'"format":2.*"format":1'):
+@pytest.mark.parametrize(
+    "stored", ['{"format":9,"shards":16,"analyzer":1}', '{"format":1,"shards":16,"analyzer":9}', "?"]
+)
+def test_a_later_format_is_refused(store, collection, stored):
+    assert formats.ANALYZER_VERSION >= analyzer.VERSION
+    store.redis("SET", store.key("format"), stored)
+    with pytest.raises(NearkinError, match=rf"stored as {re.escape(stored)}, but this nearkin reads"):
+        Store(collection)
+    assert store.redis("GET", store.key("format")) == stored.encode()
+
+
+def test_an_upgrade_goes_one_way(store, collection, monkeypatch):
+    put(store, planted(3))
+    with monkeypatch.context() as later:
+        later.setattr(formats, "ANALYZER_VERSION", formats.ANALYZER_VERSION + 1)
+        with Store(collection) as upgraded:
+            assert upgraded.count() == 3
+    with pytest.raises(NearkinError, match="install the release that wrote it"):
         Store(collection)
 
 
