@@ -40,6 +40,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     label_field: str | None = None
     version_field: str | None = None
     meta_fields: str | None = None
+    encoding: str | None = None
     envelope: Literal["none", "debezium"] = "none"
 
     host: str = "127.0.0.1"
@@ -82,6 +83,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     def events_topic(self) -> str:
         """A named collection has a topic of its own, so that it never reads another's documents by default."""
         return self.topic or ("documents" if self.collection == "default" else f"documents.{self.collection}")
+
+    @property
+    def consumer_group(self) -> str:
+        return f"nearkin.{self.collection}.{self.events_topic}"
 
     @property
     def dead_letter_topic(self) -> str:

@@ -106,10 +106,11 @@ def write(settings: Settings, store: "Store", source: Iterable[Event]) -> Counte
     receipt = ""
     with closing(open_writer(settings, store)) as writer:
         for batch in _batches(source):
-            receipt, failures = writer.write(batch)
-            counts.update(written=len(batch) - len(failures), refused=len(failures))
-            for id, reason in failures.items():
-                say(f"refused {id}: {reason}")
+            written = writer.write(batch)
+            receipt = written.receipt
+            counts.update(written=len(batch) - len(written.refused), refused=len(written.refused))
+            for position, reason in written.refused.items():
+                say(f"refused {batch[position].id}: {reason}")
     if receipt:
         _await_ingest(settings, store, receipt)
     return counts

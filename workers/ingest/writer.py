@@ -1,8 +1,9 @@
 """Writing events from a command or an HTTP request: through Kafka if there is one, else straight to the store."""
 
 import threading
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
 
 from indexer.store.store import Kind, State, Store
 from nearkin.schema.errors import NearkinError
@@ -13,11 +14,16 @@ if TYPE_CHECKING:
     from indexer.replica.replica import Replica
 
 
-class Written(NamedTuple):
-    """`failures` has the error for each id that Kafka did not take. The other events were written."""
+@dataclass
+class Written:
+    """`refused` has the error for each event that was not written, by its position. The others were."""
 
     receipt: str
-    failures: dict[str, NearkinError]
+    refused: dict[int, NearkinError]
+    _events: Sequence[Event] = ()
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.receipt, {self._events[at].id: error for at, error in self.refused.items()}))
 
 
 class Writer(Protocol):
@@ -57,7 +63,8 @@ class _ToKafka:
         try:
             return Written(self._publisher.flush(), {})
         except NotDelivered as error:
-            return Written(error.receipt, error.errors)
+            refused = {at: error.errors[event.id] for at, event in enumerate(events) if event.id in error.errors}
+            return Written(error.receipt, refused, events)
 
     def close(self) -> None:
         self._publisher.close()

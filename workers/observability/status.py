@@ -24,6 +24,7 @@ class Status(msgspec.Struct, kw_only=True):
     training: Progress | None
     store: str
     kafka: str | None
+    problem: str | None = None
 
 
 def status_of(settings: Settings, store: Store) -> Status:
