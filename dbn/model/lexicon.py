@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbn.kernels.compiled import Array, kernel
+from dbn.kernels.table import get, new_table, put
 from dbn.text.bags import MAX_COUNT, Bags, Terms, hash_words
 
 # A rarer word could give away a document that has since been deleted.
@@ -63,27 +64,18 @@ class Lexicon:
 
 @kernel
 def _build_slots(hashes: Array) -> Array:
-    """An open-addressing table of (hash, position + 1)."""
-    size = 16
-    while size < 2 * len(hashes):
-        size *= 2
-    slots = np.zeros((size, 2), np.uint32)
-    for position in range(len(hashes)):
-        slot = hashes[position] & size - 1
-        while slots[slot, 1]:
-            slot = slot + 1 & size - 1
-        slots[slot, 0], slots[slot, 1] = hashes[position], position + 1
+    """Each hash's position."""
+    slots = new_table(len(hashes))
+    for position in range(len(hashes) - 1, -1, -1):
+        put(slots, hashes[position], position)
     return slots
 
 
 @kernel
 def _weigh(hashes: Array, counts: Array, slots: Array, idf: Array, sublinear: Array) -> tuple[Array, Array]:
+    """`idf` has an entry for each position and one more, and `sublinear` for each uint16."""
     positions, weights = np.empty(len(hashes), np.int32), np.empty(len(hashes), np.float32)
-    mask = len(slots) - 1
     for at in range(len(hashes)):
-        slot = hashes[at] & mask
-        while slots[slot, 0] != hashes[at] and slots[slot, 1]:
-            slot = slot + 1 & mask
-        positions[at] = np.int64(slots[slot, 1]) - 1
+        positions[at] = get(slots, hashes[at])
         weights[at] = sublinear[counts[at]] * idf[positions[at]]
     return positions, weights

@@ -1,13 +1,16 @@
 """Text in any language to a capped bag of terms, in one compiled pass over a batch."""
 
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import compress, pairwise
 
 import numpy as np
 
-from dbn.kernels.compiled import Array, inlined, int64, kernel
+from dbn.kernels.compiled import Array, inlined, kernel
+from dbn.kernels.table import new_table, set_at, slot_of, value_at
 from dbn.text import characters
-from dbn.text.bags import MAX_COUNT, Bags, Terms, code_points, most_bytes, offsets_of, pack
+from dbn.text.bags import LETTERS_AT_ONCE, MAX_COUNT, Bags, Terms, code_points, most_bytes, offsets_of, pack
 from dbn.text.tokens import room_for, tokenize
 
 # Recorded in the store. Any change to the terms that a text gives needs a new number and a migration.
@@ -18,6 +21,8 @@ MAX_TERM_LENGTH = 48
 _MAX_DISTINCT = 1 << 18
 _LONGEST_PACKED_TERM = 4 * MAX_TERM_LENGTH + 16
 _CHARACTERS_AT_ONCE = 1 << 18
+_LONGEST_PIECE = 1 << 17
+_UP_TO_A_BREAK = re.compile(r".*\s|.*[^\w.,-]|.*", re.DOTALL)
 _NONE = code_points(""), offsets_of([])
 
 _Analyzed = tuple[Array, Array, Array, Array, Array]
@@ -36,10 +41,43 @@ def terms_of(texts: Sequence[str]) -> Terms:
 
 def _run(texts: Sequence[str], max_bytes: int, stored: bool) -> _Analyzed:
     """In portions that stay in the cache, so that memory does not grow with the batch."""
-    cuts = (np.flatnonzero(np.diff(offsets_of(texts)[:-1] // _CHARACTERS_AT_ONCE)) + 1).tolist()
-    portions = [_portion(texts[start:end], max_bytes, stored) for start, end in pairwise([0, *cuts, len(texts)])]
+    offsets = offsets_of(texts)
+    is_long = np.diff(offsets) > _LONGEST_PIECE
+    cuts = (np.flatnonzero(np.diff(offsets[:-1] // _CHARACTERS_AT_ONCE) | is_long[:-1] | is_long[1:]) + 1).tolist()
+    portions = [
+        _long(texts[start], max_bytes) if is_long[start:end].any() else _portion(texts[start:end], max_bytes, stored)
+        for start, end in pairwise([0, *cuts, len(texts)])
+    ]
     data, sizes, distinct, hashes, counts = map(np.concatenate, zip(*portions, strict=True))
     return data, np.append(0, sizes.cumsum()), np.append(0, distinct.cumsum()), hashes, counts
+
+
+def _long(text: str, max_bytes: int) -> _Analyzed:
+    """A piece at a time, so that memory does not grow with the text, however much NFKC expands it."""
+    tally: Counter[str] = Counter()
+    for piece in _pieces(text):
+        bag = analyze([piece], 1 << 40)
+        room = len(tally) < _MAX_DISTINCT
+        for word, count in zip(bag.words(0), bag.terms.counts.tolist(), strict=True):
+            if room or word in tally:
+                tally[word] += count
+    for entries in (list(tally.items()), tally.most_common()):
+        words, counts = [word for word, _ in entries], np.array([min(n, MAX_COUNT) for _, n in entries], np.uint16)
+        spelling, offsets = code_points("".join(words) + " " * LETTERS_AT_ONCE), offsets_of(words)
+        out = np.empty(min(max_bytes, len(words) * _LONGEST_PACKED_TERM) + _LONGEST_PACKED_TERM, np.uint8)
+        kept, size = pack(spelling, offsets[:-1], offsets[1:], counts, max_bytes, out, 0)
+        if kept == len(words):
+            break
+    _, hashes, counts = Bags.from_blobs([out[:size].tobytes()]).terms
+    return out[:size], np.array([size]), np.array([kept]), hashes, counts
+
+
+def _pieces(text: str) -> Iterator[str]:
+    at = 0
+    while len(text) - at > _LONGEST_PIECE and (piece := _UP_TO_A_BREAK.match(text, at, at + _LONGEST_PIECE)):
+        yield piece[0]
+        at = piece.end()
+    yield text[at:]
 
 
 def _portion(texts: Sequence[str], max_bytes: int, stored: bool) -> _Analyzed:
@@ -62,14 +100,17 @@ def _analyze(
     max_bytes: int,
     stored: bool,
 ) -> _Analyzed:
-    """The packed bags, each one's size and number of terms, and the terms' hashes and counts."""
+    """The packed bags, each one's size and number of terms, and the terms' hashes and counts.
+
+    A text has no more tokens than characters. How far they pack is known only once they are cut, so `data` grows.
+    """
     documents, total, longest = len(is_ascii), len(narrow) + len(wide), 0
     for offsets in (narrow_offsets, wide_offsets):
         for i in range(len(offsets) - 1):
             longest = max(longest, offsets[i + 1] - offsets[i])
     tokens, tallies = room_for(longest), np.empty(min(longest, _MAX_DISTINCT), np.uint16)
     spelling, starts, ends, token_hashes = tokens.characters, tokens.starts, tokens.ends, tokens.hashes
-    data = np.empty(min(8 * total + documents, documents * max_bytes) + _LONGEST_PACKED_TERM, np.uint8)
+    data = np.empty(total, np.uint8)
     most_terms = min(total, documents * max_bytes)
     hashes, counts = np.empty(most_terms, np.uint32), np.empty(most_terms, np.uint16)
     sizes, terms = np.empty(documents, np.int64), np.empty(documents, np.int64)
@@ -82,6 +123,9 @@ def _analyze(
             length = _copy_text(wide, wide_offsets, row - narrow_done, spelling)
         distinct = _tally(tokenize(length, table, tokens), starts, ends, token_hashes, tallies)
         kept, end = distinct, packed
+        needed = packed + min(distinct * _LONGEST_PACKED_TERM, max_bytes) + _LONGEST_PACKED_TERM
+        if needed > len(data):
+            data = np.concatenate((data[:packed], np.empty(needed, np.uint8), np.empty(needed, np.uint8)))
         if stored or most_bytes(starts, ends, distinct, is_ascii[row]) > max_bytes:
             kept, end = pack(spelling, starts, ends, tallies[:distinct], max_bytes, data, packed)
         if kept < distinct:
@@ -104,24 +148,20 @@ def _copy_text(joined: Array, offsets: Array, number: int, into: Array) -> int:
 @kernel
 def _tally(tokens: int, starts: Array, ends: Array, hashes: Array, tallies: Array) -> int:
     """Move each distinct token to the front, in order of first use, and count it. Returns how many there are."""
-    size = 64
-    while size < min(8 * tokens, 4 * _MAX_DISTINCT):
-        size *= 2
-    # A slot has a term's hash, and above it its number from 1. Whether a token is new is a toss-up, so no branch asks.
-    slots, counts, distinct = np.zeros(size, np.uint64), np.zeros(min(tokens, _MAX_DISTINCT) + 2, np.uint32), 0
+    # Terms are numbered from 1. Whether a token is new is a toss-up, so no branch asks.
+    numbers = new_table(min(4 * tokens, 2 * _MAX_DISTINCT))
+    counts, distinct = np.zeros(min(tokens, _MAX_DISTINCT) + 2, np.uint32), 0
     for token in range(tokens):
         own, start, end = hashes[token], starts[token], ends[token]
-        slot = np.uint64(own & size - 1)
-        while min(slots[slot], np.uint64(np.uint32(slots[slot]) ^ own)):
-            slot = np.uint64(int64(slot) + 1 & size - 1)
-        term = int64(slots[slot] >> np.uint64(32))
+        slot = slot_of(numbers, own)
+        term = value_at(numbers, slot) + 1
         new = term == 0
         if end - start > MAX_TERM_LENGTH or distinct + new > _MAX_DISTINCT:
             continue
         starts[np.uint64(distinct)], ends[np.uint64(distinct)], hashes[np.uint64(distinct)] = start, end, own
         distinct += new
         term |= distinct * new
-        slots[slot] = term << 32 | own
+        set_at(numbers, slot, own, term - 1)
         counts[np.uint64(term)] += 1
     for term in range(distinct):
         tallies[term] = min(counts[term + 1], MAX_COUNT)

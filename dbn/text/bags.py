@@ -19,7 +19,7 @@ UNDO_STEPS = np.array([pow(int(HASH_PRIME), -steps, 1 << 64) for steps in range(
 # Five-bit symbols after the 26 letters.
 _END_ONCE, _END_FEW, _END_MANY, _SAME_BLOCK, _BASIC_PLANE, _ANY_PLANE = range(26, 32)
 _PAYLOAD_BITS = np.array([0, 3, 16, 7, 16, 21], np.uint8)
-_SHORTEST_TERM_BITS = 10
+_REPLACEMENT = 0xFFFD
 _FIRST_FEW = 255 * np.tri(LETTERS_AT_ONCE + 1, LETTERS_AT_ONCE, -1, np.uint8)
 _FIRST_BITS = np.uint64(sum(1 << 63 - 5 * symbol for symbol in range(LETTERS_AT_ONCE)))  # of each symbol in a word
 # The bits that end a term, and how many they are, by its count. The last is for 10 or more, and lacks the count.
@@ -207,8 +207,11 @@ def _peek(data: Array, bit: int) -> np.uint64:
 
 @kernel
 def _unpack(data: Array, offsets: Array, wanted: Array) -> tuple[Array, Array, Array, Array]:
-    """Hashes and counts of all terms, and the NUL-terminated spelling of the wanted ones."""
-    most = len(data) * 8 // _SHORTEST_TERM_BITS * 2 + 1
+    """Hashes and counts of all terms, and the NUL-terminated spelling of the wanted ones.
+
+    The bytes may be any. A symbol takes five bits or more, and gives at most one term and one character.
+    """
+    most = len(data) * 8 // 5 + 1
     indptr = np.zeros(len(offsets), np.int64)
     hashes, counts = np.empty(most, np.uint32), np.empty(most, np.uint16)
     spelling = np.empty(most if len(wanted) else 0, np.uint32)
@@ -249,7 +252,10 @@ def _unpack(data: Array, offsets: Array, wanted: Array) -> tuple[Array, Array, A
                     term_start = spelt = spelt + 1
             else:
                 character = block << 7 | payload if symbol == _SAME_BLOCK else payload
-                state, block = hash_step(state, character), character >> 7
+                block = character >> 7
+                if character <= 32 or character >> 11 == 0xD800 >> 11 or character > 0x10FFFF:  # only by damage
+                    character = _REPLACEMENT
+                state = hash_step(state, character)
                 if is_wanted:
                     spelling[spelt] = character
                     spelt += 1

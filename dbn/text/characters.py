@@ -17,9 +17,10 @@ KIND_SHIFT = 2 * CODE_POINT_BITS
 TABLE = np.zeros(0x110000, np.int64)
 
 # NFKC leaves a settled character as it is, and joins it to nothing before it.
-_UNSEEN, _SETTLED, _UNSETTLED = range(3)
+_UNSEEN, _SETTLED, _CHANGING, _JOINING = range(4)
 _STATES = np.zeros(len(TABLE), np.uint8)
 _SHORTEST_GAP = 24  # normalising fewer characters costs less than leaving them out
+_MOST_JOINED = 32  # sorting a run of marks takes quadratic time, so a longer run is normalised in parts
 _JOINING_JAMO = range(0x1160, 0x1200)
 
 _UNSPACED_SCRIPTS = (
@@ -66,17 +67,25 @@ def normalized(texts: Sequence[str]) -> tuple[NDArray[np.uint32], NDArray[np.int
 
 @kernel
 def _unsettled(points: Array, offsets: Array, states: Array) -> tuple[bool, Array]:
-    """Whether every character is known, and the start and end of each stretch that NFKC may change."""
+    """Whether every character is known, and the start and end of each stretch that NFKC may change.
+
+    A text's stretches start over `_SHORTEST_GAP` or `_MOST_JOINED` - 1 apart, which bounds their number.
+    """
     spans, count = np.empty((len(points) // _SHORTEST_GAP + len(offsets), 2), np.int64), 0
     for text in range(len(offsets) - 1):
-        first = count
+        first, joined, last_joined = count, 0, -1
         for at in range(offsets[text], offsets[text + 1]):
             state = states[points[np.uint64(at)]]
             if state == _SETTLED:
                 continue
             if state == _UNSEEN:
                 return False, spans[:0]
-            if count == first or at - spans[count - 1, 1] > _SHORTEST_GAP:
+            if state == _JOINING:
+                joined, last_joined = 1 + joined * (last_joined == at - 1), at
+            if joined > _MOST_JOINED:
+                spans[count, 0], joined = at, 1
+                count += 1
+            elif count == first or at - spans[count - 1, 1] > _SHORTEST_GAP:
                 spans[count, 0] = max(at - 1, offsets[text])
                 count += 1
             spans[count - 1, 1] = at + 1
@@ -89,8 +98,11 @@ def _learn(points: NDArray[np.uint32]) -> None:
         kind, folded = _classify(character)
         first, second = (ord(each) for each in folded.ljust(2, "\0")[:2])
         TABLE[point] = kind << KIND_SHIFT | second << CODE_POINT_BITS | first
-        may_join = unicodedata.category(character)[0] == "M" or point in _JOINING_JAMO or point > 0xFFFF
-        _STATES[point] = _SETTLED if unicodedata.is_normalized("NFKC", character) and not may_join else _UNSETTLED
+        leading = unicodedata.normalize("NFKD", character)[0]
+        if unicodedata.category(leading)[0] == "M" or ord(leading) in _JOINING_JAMO or point > 0xFFFF:
+            _STATES[point] = _JOINING
+        else:
+            _STATES[point] = _SETTLED if unicodedata.is_normalized("NFKC", character) else _CHANGING
 
 
 def _classify(character: str) -> tuple[int, str]:
