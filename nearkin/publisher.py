@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from multiprocessing.util import Finalize
 from typing import Any, NamedTuple, Self
 from uuid import UUID
@@ -33,8 +33,9 @@ class Publisher:
 
     A write returns once the event is buffered, and blocks only while 32 MiB are unacknowledged, or for an event that
     may be over the topic's size limit. It raises `BadInput` for an invalid event and `Unavailable` if it has to
-    connect and cannot. Whatever fails later is raised by `flush` or `close`, as `NotDelivered`. A publisher left open
-    is flushed when the interpreter exits, and failures are then printed to standard error.
+    connect and cannot. Whatever fails later is raised as `NotDelivered`, by the next `flush` of the thread that wrote
+    it or else by `close`. A publisher left open is closed when the interpreter exits, and failures are then printed to
+    standard error.
 
     After a fork, the child gets a connection of its own, and what the parent had buffered stays the parent's.
     """
@@ -69,16 +70,20 @@ class Publisher:
         """Publish an event that `nearkin.schema.events` has already checked."""
         self._opened().delivery.send(event.id, encode(event))
 
+    def deliver(self, events: Iterable[Event]) -> str:
+        """`send` and `flush` in one, raising for these events alone: for requests that share a thread."""
+        return self._opened().delivery.deliver((event.id, encode(event)) for event in events)
+
     def flush(self) -> str:
         """Block until Kafka has acknowledged every earlier write, and return a receipt for all written so far.
 
-        Raises `NotDelivered`, with each id and its reason, if Kafka refused an event or stayed silent for 30 seconds.
-        The publisher remains usable.
+        Raises `NotDelivered`, with each id and its reason, if Kafka refused an event of this thread or stayed silent
+        for 30 seconds. The publisher remains usable.
         """
         return self._opened().delivery.flush()
 
     def close(self) -> None:
-        """Flush, raising as `flush` does, and disconnect."""
+        """Flush, raising the failures of every thread that no `flush` has raised, and disconnect."""
         self._opened().close_once()
 
     def __enter__(self) -> Self:

@@ -5,9 +5,10 @@ others, and when it cannot get a producer id its messages never time out.
 """
 
 import itertools
+import logging
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from kafka import KafkaProducer, errors
@@ -24,6 +25,8 @@ _BATCH_BYTES = 256 << 10
 _KAFKA_DEFAULT_LIMIT = 1 << 20
 # More than Kafka's framing of one message, and about what its bookkeeping takes in memory.
 _OVERHEAD_BYTES = 1 << 10
+
+log = logging.getLogger(__name__)
 
 
 class NotDelivered(NearkinError):
@@ -44,15 +47,24 @@ class NotDelivered(NearkinError):
         return f"could not publish {first!r:.80}{others}: {reason}"
 
 
+class _Account:
+    """The failures that one sender has yet to be told of."""
+
+    def __init__(self, of_thread: bool) -> None:
+        self.of_thread = of_thread
+        self.failures: dict[str, NearkinError] = {}
+        self.logged = 0
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.account = _Account(of_thread=True)
+
+
 class _Message(NamedTuple):
     id: str
     size: int
-    senders_failures: dict[str, NearkinError]
-
-
-class _OwnFailures(threading.local):
-    def __init__(self) -> None:
-        self.by_id: dict[str, NearkinError] = {}
+    account: _Account
 
 
 class _Producer(KafkaProducer):  # type: ignore[misc]
@@ -81,19 +93,51 @@ class Delivery:
         self._closed = False
         self._limit: int | None = None
         self._numbers = itertools.count()
-        self._own = _OwnFailures()
+        self._thread = _PerThread()
 
         self._settled = threading.Condition()  # guards the fields below, which the producer's thread writes
         self._pending: OrderedDict[int, _Message] = OrderedDict()
         self._pending_bytes = 0
         self._producer_failed = False
-        self._failures: dict[str, NearkinError] = {}
+        self._untold: set[_Account] = set()
         self._end_offsets: dict[int, int] = {}
 
     def send(self, id: str, value: bytes) -> None:
         """Blocks while the buffer is full. Raises `Unavailable`, with the message not taken, if it cannot connect."""
+        self._send(id, value, self._thread.account)
+
+    def deliver(self, messages: Iterable[tuple[str, bytes]]) -> str:
+        """Send and flush, with an outcome that is these messages' alone and is told to nobody else."""
+        account = _Account(of_thread=False)
+        for id, value in messages:
+            self._send(id, value, account)
+        self._drain()
+        return self._outcome([account])
+
+    def flush(self) -> str:
+        """Wait for what any thread sent before the call, and raise the failures of this thread's messages."""
+        self._drain()
+        own = self._thread.account
+        with self._settled:
+            for other in self._untold - {own}:
+                if other.logged < len(other.failures):  # its thread may never ask, and `close` may be far off
+                    other.logged = len(other.failures)
+                    log.warning("another thread %s", NotDelivered(other.failures, ""))
+        return self._outcome([own])
+
+    def close(self) -> None:
+        """Raises every failure that no flush has."""
+        with self._sending:
+            self._closed = True
+            try:
+                self._drain()
+                self._outcome(self._untold)
+            finally:
+                self._disconnect()
+
+    def _send(self, id: str, value: bytes, account: _Account) -> None:
         key = id.encode()
-        message = _Message(id, len(key) + len(value) + _OVERHEAD_BYTES, self._own.by_id)
+        message = _Message(id, len(key) + len(value) + _OVERHEAD_BYTES, account)
         with self._sending:
             if self._closed:
                 raise NearkinError("this Publisher is closed")
@@ -114,29 +158,22 @@ class Delivery:
             if self._may_be_refused(message):
                 self._wait(lambda: not self._pending)
 
-    def flush(self) -> str:
-        """Wait for what was sent before the call, however busy other threads keep the producer.
-
-        A failure is raised by the next flush of any thread, and by the next flush of the thread that sent it.
-        """
+    def _drain(self) -> None:
+        """Wait for what was sent before the call, however busy other threads keep the producer."""
         now = next(self._numbers)
+        self._wait(lambda: not self._pending or self._oldest() > now)
+
+    def _outcome(self, accounts: Iterable[_Account]) -> str:
+        failures: dict[str, NearkinError] = {}
         with self._settled:
-            self._wait(lambda: not self._pending or self._oldest() > now)
-            failures = self._own.by_id | self._failures
-            self._own.by_id.clear()
-            self._failures.clear()
+            for account in list(accounts):
+                failures |= account.failures
+                account.failures, account.logged = {}, 0
+                self._untold.discard(account)
             receipt = ",".join(f"{partition}:{offset}" for partition, offset in sorted(self._end_offsets.items()))
         if failures:
             raise NotDelivered(failures, receipt)
         return receipt
-
-    def close(self) -> None:
-        with self._sending:
-            self._closed = True
-            try:
-                self.flush()
-            finally:
-                self._disconnect()
 
     def _may_be_refused(self, message: _Message) -> bool:
         """The limit counts compressed bytes, so only the broker can tell. Sent alone, a refusal harms no other."""
@@ -196,7 +233,9 @@ class Delivery:
             self._pending_bytes -= message.size
             if isinstance(outcome, Exception):
                 self._producer_failed = True
-                self._failures[message.id] = message.senders_failures[message.id] = self._error(message, outcome)
+                message.account.failures[message.id] = self._error(message, outcome)
+                if message.account.of_thread:
+                    self._untold.add(message.account)
             elif outcome.offset >= 0:  # a broker may acknowledge a repeated batch without its offset
                 if outcome.offset < self._end_offsets.get(outcome.partition, 0):
                     self._end_offsets.clear()  # the topic was recreated, and the old offsets may never be reached

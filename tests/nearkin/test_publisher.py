@@ -14,7 +14,7 @@ from nearkin.kafka import delivery
 from nearkin.kafka.broker import NATIVE_HEADER, PARTITIONS, topic_id
 from nearkin.publisher import NotDelivered, Publisher, parse_receipt
 from nearkin.schema.errors import BadInput, NearkinError
-from nearkin.schema.events import MAX_TEXT_BYTES
+from nearkin.schema.events import MAX_TEXT_BYTES, Event
 from tests.servers import wait_until
 
 
@@ -126,13 +126,34 @@ def test_a_message_over_the_limit_fails_alone(publisher, kafka, topic):
     assert publisher.flush() == caught.value.receipt == "0:101"
 
 
-def test_another_threads_flush_does_not_hide_a_failure_from_its_sender(publisher, kafka, topic):
+def test_a_failure_is_raised_to_its_sender_alone_or_else_at_close(publisher, kafka, topic, caplog):
     create(kafka, topic, limit=50_000)
-    publisher.add("too-big", incompressible(100_000))
-    with ThreadPoolExecutor(1) as pool:
-        assert isinstance(pool.submit(publisher.flush).exception(), NotDelivered)
-    with pytest.raises(NotDelivered, match="too-big"):
+    with ThreadPoolExecutor(1) as other:
+        publisher.add("mine", incompressible(100_000))
+        assert other.submit(publisher.flush).result() == ""
+        other.submit(publisher.add, "theirs", incompressible(100_000)).result()
+    with pytest.raises(NotDelivered) as caught:
+        publisher.flush()
+    assert list(caught.value.failures) == ["mine"]
+    assert "could not publish 'theirs'" in caplog.text
+    with pytest.raises(NotDelivered) as caught:
         publisher.close()
+    assert list(caught.value.failures) == ["theirs"]
+
+
+def test_a_request_that_broke_off_leaves_no_failure_to_the_next_on_its_thread(publisher, kafka, topic):
+    create(kafka, topic, limit=50_000)
+
+    def broken_off():
+        yield Event("first", incompressible(100_000))
+        raise OSError
+
+    with pytest.raises(OSError):
+        publisher.deliver(broken_off())
+    with pytest.raises(NotDelivered) as caught:
+        publisher.deliver([Event("second", incompressible(100_000)), Event("small", "text")])
+    assert list(caught.value.failures) == ["second"]
+    assert publisher.deliver([Event("third", "text")]) == publisher.flush() == "0:2"
 
 
 def test_a_silent_broker_fails_each_event_and_the_publisher_recovers(publisher, kafka, topic, monkeypatch):
