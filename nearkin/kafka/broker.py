@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from kafka import KafkaAdminClient, KafkaProducer, errors
+from kafka import KafkaAdminClient, errors
 from kafka.admin import ConfigResource
 from kafka.cluster import collect_hosts
 
+from nearkin.kafka import internals
 from nearkin.schema.errors import BadInput, Unavailable
 from nearkin.schema.events import MAX_TEXT_BYTES
 from nearkin.settings import Settings
@@ -65,9 +66,7 @@ def reaching(settings: Settings) -> Iterator[None]:
 def connect(kind: type[_Client], settings: Settings, **options: Any) -> _Client:
     """A producer or a consumer. Neither lets the broker create a topic, which would get one partition and 1 MiB."""
     client: Any = kind(**client_options(settings), **options)
-    # kafka-python takes this as an option, and then fails to pass it on.
-    cluster = client._metadata if isinstance(client, KafkaProducer) else client._cluster
-    cluster.config["allow_auto_create_topics"] = False
+    internals.forbid_topic_creation(client)
     return client
 
 
@@ -77,7 +76,7 @@ def connect_admin(settings: Settings) -> KafkaAdminClient:
     _knock(settings, options.get("ssl_context"))
     with reaching(settings):
         try:
-            return _Admin(**options, request_timeout_ms=int(CONNECT_SECONDS * 1000))
+            return internals.Admin(**options, request_timeout_ms=int(CONNECT_SECONDS * 1000))
         except errors.KafkaTimeoutError:  # which is also all that kafka-python tells of a refused login
             raise _turned_away(settings) from None
 
@@ -123,17 +122,6 @@ def message_limit(admin: KafkaAdminClient, name: str) -> int | None:
 
 def one_line(error: BaseException) -> str:
     return " ".join(str(error).split())
-
-
-class _Admin(KafkaAdminClient):  # type: ignore[misc]
-    def __init__(self, **options: Any) -> None:
-        try:
-            super().__init__(**options)
-        except errors.KafkaError:
-            # kafka-python would leave its I/O thread running, one more for every attempt.
-            self._closed = False
-            self.close()
-            raise
 
 
 def _tls_context(settings: Settings) -> ssl.SSLContext:

@@ -11,10 +11,10 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from kafka import KafkaProducer, errors
-from kafka.partitioner.default import murmur2
+from kafka import errors
 
 from nearkin.kafka import broker
+from nearkin.kafka.internals import Producer
 from nearkin.schema.errors import BadInput, NearkinError, Unavailable
 from nearkin.settings import Settings
 
@@ -67,21 +67,6 @@ class _Message(NamedTuple):
     account: _Account
 
 
-class _Producer(KafkaProducer):  # type: ignore[misc]
-    def close(self, *_: Any, **__: Any) -> None:
-        """kafka-python calls this at exit, in forked children too, and drops what takes over a second."""
-
-    def _partition(self, topic: str, _chosen: None, key: bytes, *_: object) -> int | None:
-        """The library's own choice, without twice listing every topic of the cluster for each message."""
-        partitions = sorted(self._metadata.partitions_for_topic(topic) or ())
-        return partitions[(murmur2(key) & 0x7FFFFFFF) % len(partitions)] if partitions else None
-
-    def discard(self) -> None:
-        """Stop at once. The library's own close goes on sending after a timeout, which could reorder an id's events."""
-        self._unregister_cleanup()
-        self._sender.force_close()
-
-
 class Delivery:
     """Thread-safe. It connects on the first message, and again after any failure."""
 
@@ -89,7 +74,7 @@ class Delivery:
         self._settings = settings
         self._topic = settings.events_topic
         self._sending = threading.Lock()
-        self._producer: _Producer | None = None
+        self._producer: Producer | None = None
         self._closed = False
         self._limit: int | None = None
         self._numbers = itertools.count()
@@ -179,7 +164,7 @@ class Delivery:
         """The limit counts compressed bytes, so only the broker can tell. Sent alone, a refusal harms no other."""
         return message.size > (self._limit or _KAFKA_DEFAULT_LIMIT)
 
-    def _sound_producer(self) -> _Producer:
+    def _sound_producer(self) -> Producer:
         if self._producer_failed:
             self._wait(lambda: not self._pending)
             self._disconnect()
@@ -188,12 +173,12 @@ class Delivery:
             self._producer = self._connect()
         return self._producer
 
-    def _connect(self) -> _Producer:
+    def _connect(self) -> Producer:
         with broker.connect_admin(self._settings) as admin, broker.reaching(self._settings):
             broker.create_if_missing(admin, self._topic)
             self._limit = broker.message_limit(admin, self._topic)
             return broker.connect(
-                _Producer,
+                Producer,
                 self._settings,
                 acks="all",
                 enable_idempotence=True,  # which also keeps each partition in order across retries

@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing
 from kafka import ConsumerRebalanceListener, KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
 
 from indexer.store.store import Span, Store, StoreBehind
-from nearkin.kafka import broker
+from nearkin.kafka import broker, internals
 from nearkin.readers.mapping import Mapping
 from nearkin.schema import events
 from nearkin.schema.errors import BadInput, Unavailable
@@ -90,7 +90,7 @@ class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             metrics_enabled=False,
         )
         cleanup.callback(self._consumer.close, autocommit=False, timeout_ms=3000)
-        fetched.keep_batches_whole(self._consumer)
+        internals.keep_batches_whole(self._consumer)
         self._next: dict[TopicPartition, int] = {}
         self._listener_failure: Exception | None = None
 

@@ -5,16 +5,14 @@ each record batch as one record, after it has checked the checksum and dropped a
 """
 
 from collections.abc import Iterator, Mapping
-from copy import copy
 from functools import lru_cache
 from typing import Any
 
-from kafka import KafkaConsumer, TopicPartition
-from kafka.consumer.fetcher import Fetcher
-from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
+from kafka import TopicPartition
 from kafka.record.util import decode_varint
 
 from nearkin.kafka.broker import NATIVE_HEADER
+from nearkin.kafka.internals import WholeBatch
 
 PORTION_EVENTS = 4000
 PORTION_BYTES = 16 << 20
@@ -22,11 +20,6 @@ PORTION_BYTES = 16 << 20
 # Offset, timestamp, key, value, and whether the value is in nearkin's own format.
 Message = tuple[int, int, bytes | None, bytes | None, bool]
 Portion = dict[TopicPartition, list[Message]]
-
-
-def keep_batches_whole(consumer: KafkaConsumer) -> None:
-    """What it polls from then on must be read by `portions`."""
-    consumer._fetcher.PartitionRecords = _PartitionRecords
 
 
 def portions(polled: Mapping[TopicPartition, list[Any]], starts: Mapping[TopicPartition, int]) -> Iterator[Portion]:
@@ -51,36 +44,25 @@ def portions(polled: Mapping[TopicPartition, list[Any]], starts: Mapping[TopicPa
 
 
 def _messages(record: Any) -> Iterator[Message]:
-    if isinstance(record.value, _WholeBatch):
-        return record.value.messages()
+    if isinstance(record.value, WholeBatch):
+        return _of_batch(record.value)
     return iter([(record.offset, record.timestamp, record.key, record.value, NATIVE_HEADER in record.headers)])
 
 
-class _WholeBatch(DefaultRecordBatch):  # type: ignore[misc]
-    __slots__ = ()  # so that a batch can become one
-
-    def __len__(self) -> int:
-        return self.size_in_bytes
-
-    def __iter__(self) -> Iterator[DefaultRecord]:
-        yield DefaultRecord(len(self), self.last_offset, self.max_timestamp, self.timestamp_type, None, self, [])
-
-    def messages(self) -> Iterator[Message]:
-        """The layout is at https://kafka.apache.org/documentation/#record, and the broker has checked it."""
-        opened = copy(self)  # or all that was polled would come to be held decompressed
-        opened._maybe_uncompress()
-        data, end = bytes(opened._buffer), opened._pos
-        base_offset, base_time, appended_at = self.base_offset, self.first_timestamp, 0
-        if self.timestamp_type == self.LOG_APPEND_TIME:
-            appended_at = self.max_timestamp
-        for _ in range(self.records_count):
-            size, at = decode_varint(data, end)
-            end = at + size
-            time, at = decode_varint(data, at + 1)
-            offset, at = decode_varint(data, at)
-            key, at = _sized(data, at)
-            value, at = _sized(data, at)
-            yield base_offset + offset, appended_at or base_time + time, key, value, _is_native(data[at:end])
+def _of_batch(batch: WholeBatch) -> Iterator[Message]:
+    """The layout is at https://kafka.apache.org/documentation/#record, and the broker has checked it."""
+    data, end = batch.opened()
+    base_offset, base_time, appended_at = batch.base_offset, batch.first_timestamp, 0
+    if batch.timestamp_type == batch.LOG_APPEND_TIME:
+        appended_at = batch.max_timestamp
+    for _ in range(batch.records_count):
+        size, at = decode_varint(data, end)
+        end = at + size
+        time, at = decode_varint(data, at + 1)
+        offset, at = decode_varint(data, at)
+        key, at = _sized(data, at)
+        value, at = _sized(data, at)
+        yield base_offset + offset, appended_at or base_time + time, key, value, _is_native(data[at:end])
 
 
 def _sized(data: bytes, at: int) -> tuple[bytes | None, int]:
@@ -97,19 +79,3 @@ def _is_native(headers: bytes) -> bool:
         if (name, value) == (NATIVE_HEADER[0].encode(), NATIVE_HEADER[1]):
             return True
     return False
-
-
-class _PartitionRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
-    def _unpack_records(self, partition: TopicPartition, records: Any, *deserializers: Any) -> Any:
-        return super()._unpack_records(partition, _WholeBatches(records), *deserializers)
-
-
-class _WholeBatches:
-    def __init__(self, records: Any) -> None:
-        self._records = records
-
-    def next_batch(self) -> Any:
-        batch = self._records.next_batch()
-        if isinstance(batch, DefaultRecordBatch) and batch.records_count > 1:
-            batch.__class__ = _WholeBatch
-        return batch

@@ -13,7 +13,7 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from indexer.store.records import decode_info
 from indexer.store.store import Store
 from nearkin import Publisher
-from nearkin.kafka import broker
+from nearkin.kafka import broker, internals
 from nearkin.publisher import parse_receipt
 from tests.servers import wait_until
 from tests.support import Role, as_lines, fresh_settings, make_live, nearkin, planted, small_model
@@ -171,7 +171,7 @@ def test_whole_batches_give_the_messages_that_the_library_gives(collection, kafk
     whole = []
     plain = read(lambda _: None, lambda polled: [{p: list(map(as_message, own)) for p, own in polled.items()}])
     assert [len(own) for own in plain.values()] == [450, 413]
-    assert read(fetched.keep_batches_whole, in_portions) == plain
+    assert read(internals.keep_batches_whole, in_portions) == plain
     assert whole, "kafka-python no longer uses the hook"
 
 
