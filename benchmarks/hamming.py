@@ -4,7 +4,7 @@ import faiss
 import numpy as np
 
 from benchmarks.bench import Bench, best_rate, compare
-from indexer.search.scans import nearest_bits
+from indexer.search.signals.bits import nearest_bits
 
 CODES, QUERIES = 1_000_000, 300
 

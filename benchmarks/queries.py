@@ -10,9 +10,8 @@ import numpy as np
 from benchmarks import corpora, opensearch
 from benchmarks.bench import Bench, cpu_seconds, load, settle, show, spread, timed_requests
 from benchmarks.opensearch import OpenSearch
-from indexer.index.index import MIN_GRAPH_ROWS
+from indexer.index.writer import MIN_GRAPH_ROWS
 from indexer.replica.follower import Follower
-from indexer.search.searcher import Searcher
 from nearkin.schema.queries import Query
 from tests.support import Role
 
@@ -72,7 +71,7 @@ def _recall(bench: Bench) -> None:
         load(store, (doc | {"id": str(number % MIN_GRAPH_ROWS)} for number, doc in enumerate(documents)))
         settle(replica.process.pid)
         exact, asked = (
-            Searcher(store, Follower.load(store, bench.model)),
+            Follower.load(store, bench.model).searcher(),
             [Query(id=id, by="vector") for id in range(1000)],
         )
         found = 0

@@ -5,7 +5,6 @@ import numpy as np
 from benchmarks.bench import Bench, load, show
 from dbn.evaluation.halves import halve_text
 from indexer.replica.follower import Follower
-from indexer.search.searcher import Searcher
 from nearkin.schema.queries import Query
 
 STRANGERS = {
@@ -25,7 +24,7 @@ def run(bench: Bench) -> None:
     seconds = [{"id": f"second{n}", "text": text, "meta": {"half": n}} for n, (_, text) in enumerate(cut)]
     with bench.collection() as (_, store, _):
         load(store, bench.abstracts + seconds)
-        searcher = Searcher(store, Follower.load(store, bench.model))
+        searcher = Follower.load(store, bench.model).searcher()
         own = searcher.related([Query(text=first, where={"half": n}) for n, (first, _) in enumerate(cut)])
         best = searcher.related([Query(text=first) for first, _ in cut])
         scores = np.array([answer.related[0].score if answer.related else 0 for answer in own])

@@ -7,11 +7,12 @@ Arrays must be contiguous, and an index counts items from the start and is not c
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, register_model
 
-from dbn.kernels.compiled import address
+from dbn.kernels.compiled import Array, address, kernel
 
 # 32-bit lanes in one register of the CPU that numba compiles for.
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
@@ -97,3 +98,14 @@ def add_pair_products(typing_context: Any, totals: Any, pairs: Any, pair: Any) -
         return builder.add(args[0], builder.add(*halves))
 
     return totals(totals, pairs, pair), emit
+
+
+@kernel
+def flags_from(flags: Array, start: int) -> np.uint64:
+    """A bit for each of the 64 bytes from `start` that there is, and that is not zero."""
+    if start + 64 <= len(flags):
+        return at_least(load(flags, start, 64), 1)
+    bits = np.uint64(0)
+    for i in range(len(flags) - start):
+        bits |= np.uint64(flags[start + i]) << np.uint64(i)
+    return bits

@@ -1,6 +1,6 @@
 """The kernels' hash table, from 32-bit keys to values from 0 to 2^32 - 2.
 
-It is one uint64 array: a power of two of slots, then a random multiplier, so that no choice of keys can crowd the slots.
+It is one uint64 array: a power of two of slots, then a random multiplier, so that no choice of keys can crowd it.
 A slot is zero, or has a key and above it the value + 1. A search ends at an empty slot, so a table must never hold more
 than `capacity` keys.
 """

@@ -13,6 +13,7 @@ from safetensors.numpy import load, save
 from dbn.errors import ModelError
 from dbn.kernels.compiled import Array
 from dbn.model.classifier import Classifier
+from dbn.model.fusion import Fusion
 from dbn.model.lexicon import Lexicon, Weighted
 from dbn.model.network import Codes, Layer, Network, Vocabulary
 from dbn.model.topics import Topics
@@ -42,6 +43,7 @@ class Model:
         self.lexicon, self.network, self.info = lexicon, network, dict(info)
         self.classifier, self.topics = classifier, topics
         self.dimensions, self.bits = network.dimensions, network.bits
+        self.fusion = Fusion.for_documents(lexicon.documents)
         self.name = _name(self._tensors())
 
     def encode(self, weighted: Weighted) -> Codes:

@@ -1,74 +1,54 @@
-"""Which rows meet conditions on `meta`. Each key has flat columns, which a condition scans."""
+"""Which rows meet conditions on `meta`. Keys are spread over a fixed number of columns, which a condition scans."""
 
-import math
 import operator
-import re
-from array import array
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from dbn.kernels.compiled import Array
-from nearkin.schema.conditions import RANGES, Condition, Scalar
+from indexer.index.columns import Column
+from indexer.index.meta import DATE, DATES, EQUAL, NUMBERS, ROOT, MetaBatch, as_date, as_number, asked_identities
+from nearkin.schema.conditions import RANGES, Condition
 from nearkin.schema.errors import BadInput
 
 T = TypeVar("T", str, float)
 
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,300})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
-_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _COMPARISONS = dict(zip(RANGES, (operator.gt, operator.ge, operator.lt, operator.le), strict=True))
 _LAST_MOMENT_OF_DAY = 86_400 - 1e-6
 _REMEMBERED_FILTERS = 16
-_EXACT, _NUMBERS, _DATES = "exact", "numbers", "dates"
+_COLUMNS = 256  # of each kind: a column for every key would cost a hundred times a short key's size
+_NONE = np.zeros(0, np.int32)
 
 
-class _Column:
-    def __init__(self, kind: str) -> None:
-        self.rows = array("i")
-        self.values: array[Any] = array("q" if kind == _EXACT else "d")
+class _Entries:
+    """Rows with a value each. Those for equality are hashed with their key; the others have its hash beside them."""
 
-    def since(self, row: int) -> tuple[Array, Array]:
-        """`row` must be the first of a batch: within one, rows are in no order."""
-        rows = np.frombuffer(self.rows, np.int32)
-        start = rows.searchsorted(np.int32(row))
-        return rows[start:], np.frombuffer(self.values, self.values.typecode)[start:]
+    def __init__(self, kind: int) -> None:
+        self._rows, self._values = Column(np.int32), Column(np.int64 if kind == EQUAL else np.float64)
+        self._keys = None if kind == EQUAL else Column(np.int64)
 
+    def extend(self, first: int, entries: list[tuple[int, float, list[int]]]) -> None:
+        """The rows come last, since a reader goes by them."""
+        keys, values, rows = zip(*entries, strict=True)
+        repeats = list(map(len, rows))
+        if self._keys:
+            self._keys.extend(np.repeat(keys, repeats))
+        self._values.extend(
+            np.repeat(values if self._keys else list(map(hash, zip(keys, values, strict=True))), repeats)
+        )
+        self._rows.extend(first + np.fromiter(chain.from_iterable(rows), np.int32, sum(repeats)))
 
-class Described:
-    """The columns of one batch of documents, whose rows count from 0. A value that many share is read once."""
-
-    def __init__(self, metas: Sequence[dict[str, Any]]) -> None:
-        self.metas = metas
-        self.columns: dict[tuple[str, str], tuple[list[int], list[float]]] = defaultdict(lambda: ([], []))
-        self._rows_with: dict[tuple[str, type, Any], list[int]] = defaultdict(list)
-        for row, meta in enumerate(metas):
-            self._gather(row, meta.items())
-        for (key, _, value), rows in self._rows_with.items():
-            self._put(_EXACT, key, rows, _identity(value))
-            if isinstance(value, float):
-                self._put(_EXACT, key, rows, hash(("float", repr(value))))
-            if (number := _number(value)) is not None:
-                self._put(_NUMBERS, key, rows, number)
-            elif (date := _date(value)) is not None:
-                self._put(_DATES, key, rows, date)
-
-    def _gather(self, row: int, items: Iterable[tuple[str, Any]]) -> None:
-        """A nested object is reached by a dotted key, and a list matches by any of its items."""
-        for key, value in items:
-            if (kind := type(value)) is dict:
-                self._gather(row, [(f"{key}.{name}", item) for name, item in value.items()])
-            elif kind is list:
-                self._gather(row, [(key, item) for item in value])
-            elif value is not None:
-                self._rows_with[key, kind, value].append(row)
-
-    def _put(self, column: str, key: str, rows: list[int], value: float) -> None:
-        own_rows, values = self.columns[column, key]
-        own_rows += rows
-        values += [value] * len(rows)
+    def between(self, start: int, end: int, key: int) -> tuple[Array, Array]:
+        """Both must be the first row of a batch: within one, rows are in no order."""
+        rows = self._rows.values
+        own: Any = slice(*rows.searchsorted(np.array([start, end], np.int32)))
+        rows, values = rows[own], self._values.values[own]
+        if self._keys and not (own := self._keys.values[own] == key).all():
+            return rows[own], values[own]
+        return rows, values
 
 
 class Derived(Generic[T]):
@@ -76,122 +56,88 @@ class Derived(Generic[T]):
 
     def __init__(self, key: str) -> None:
         self.key = key
-        self.overridden = array("i")  # the rows whose meta has the same key: conditions go by that
-        self._numbers, self._table = array("I"), Filters()  # the table has a row for each value
+        self.overridden = Column(np.int32)  # the rows whose meta has the same key: conditions go by that
+        self._numbers, self._table = Column(np.uint32), Filters()  # the table has a row for each value
         self._values: list[T | None] = [None]
         self._number_of: dict[T | None, int] = {None: 0}
 
     def __getitem__(self, row: int) -> T | None:
-        return self._values[self._numbers[row]] if self._numbers else None
+        return self._values[self._numbers.values.item(row)] if len(self._numbers.values) else None
 
     def extend(self, values: Sequence[T | None]) -> None:
         new = [value for value in dict.fromkeys(values) if value not in self._number_of]
-        self._table.extend(len(self._values), Described([{self.key: value} for value in new]))
+        self._table.extend(len(self._values), MetaBatch([{self.key: value} for value in new]))
         self._number_of |= {value: number for number, value in enumerate(new, len(self._values))}
         self._values += new
-        self._numbers.extend(map(self._number_of.__getitem__, values))
+        self._numbers.extend(list(map(self._number_of.__getitem__, values)))
 
     def counts(self, among: Array) -> dict[T | None, int]:
         """How many of the flagged rows have each value."""
-        counts = np.bincount(np.frombuffer(self._numbers, np.uint32)[among], minlength=len(self._values))
-        return dict(zip(self._values, counts.tolist(), strict=True))
+        counts = np.bincount(self._numbers.values[: len(among)][among])
+        return dict(zip(self._values, counts.tolist(), strict=False))
 
-    def meets(self, condition: Condition, start: int) -> Array:
-        """A flag for each row from `start` on."""
+    def meets(self, condition: Condition, start: int, end: int) -> Array:
+        """A flag for each row from `start` to `end`."""
         by_number = np.zeros(len(self._values), np.bool_)
-        by_number[self._table.matches(condition, 0)] = True
-        met, overridden = by_number[np.frombuffer(self._numbers, np.uint32)[start:]], np.asarray(self.overridden)
-        met[overridden[overridden >= start] - start] = False
+        for numbers in self._table.matches(condition, 0, len(by_number)):
+            by_number[numbers] = True
+        met, overridden = by_number[self._numbers.values[start:end]], self.overridden.values
+        met[overridden[(overridden >= start) & (overridden < end)] - start] = False
         return met
 
 
 class Filters:
-    """Rows are added in order and never change, so a remembered result only has to be extended."""
+    """One thread extends while others ask about the rows before. Those never change, so results are remembered."""
 
     def __init__(self, *derived: Derived[Any]) -> None:
-        self.derived = {column.key: column for column in derived}
-        self._columns: dict[tuple[str, str], _Column] = {}
-        self._remembered: dict[str, Array] = {}
+        self._derived = {column.key: column for column in derived}
+        self._columns: dict[tuple[int, int], _Entries] = {}
+        self._remembered = OrderedDict[str, Array]()
 
-    def extend(self, first: int, batch: Described) -> None:
-        for name, (rows, values) in batch.columns.items():
-            column = self._columns.get(name) or self._columns.setdefault(name, _Column(name[0]))
-            column.rows.fromlist([first + row for row in rows])
-            column.values.fromlist(values)
-        for key, derived in self.derived.items():
-            derived.overridden.extend(row for row, meta in enumerate(batch.metas, first) if key in meta)
+    def extend(self, first: int, batch: MetaBatch) -> None:
+        spread = defaultdict(list)
+        for kind, key, value, rows in batch.entries:
+            spread[kind, key % _COLUMNS].append((key, value, rows))
+        for name, entries in spread.items():
+            (self._columns.get(name) or self._columns.setdefault(name, _Entries(name[0]))).extend(first, entries)
+        for own, derived in self._derived.items():
+            derived.overridden.extend([row for row, meta in enumerate(batch.metas, first) if own in meta])
 
     def passing(self, conditions: Sequence[Condition], size: int) -> Array:
         """One flag for each of the first `size` rows. Do not change it."""
         name = repr(conditions)
         known = self._remembered.pop(name, np.zeros(0, np.bool_))
-        if len(known) < size or not size:
-            new = np.ones(size - len(known), np.bool_)
+        if (start := len(known)) < size or not size:
+            new = np.ones(max(0, size - start), np.bool_)
             for condition in conditions:
-                derived = self.derived.get(condition.key)
-                met = derived.meets(condition, len(known)) if derived else np.zeros_like(new)
-                met[self.matches(condition, len(known)) - len(known)] = True
+                derived = self._derived.get(condition.key)
+                met = derived.meets(condition, start, size) if derived else np.zeros_like(new)
+                for rows in self.matches(condition, start, size):
+                    met[rows - start] = True
                 new &= ~met if condition.operator == "not" else met
             known = np.concatenate([known, new])
         self._remembered[name] = known
         if len(self._remembered) > _REMEMBERED_FILTERS:
-            del self._remembered[next(iter(self._remembered))]
-        return known
+            self._remembered.popitem(last=False)
+        return known[:size]
 
-    def matches(self, condition: Condition, start: int) -> Array:
-        """The rows from `start` on that have a value which the condition names, even if it says "not"."""
-        key, test, wanted = condition
-        if test not in RANGES:
-            rows, values = self._column(_EXACT, key).since(start)
-            identities = [identity for value in wanted for identity in _identities(value)]
-            return rows[np.isin(values, np.array(identities, np.int64), kind="sort")]
-        if (bound := _number(wanted[0])) is not None:
-            kind = _NUMBERS
-        elif (bound := _date(wanted[0])) is not None:
-            kind = _DATES
-            if test in ("gt", "lte") and _DATE.fullmatch(str(wanted[0])):
-                bound += _LAST_MOMENT_OF_DAY
-        else:
-            raise BadInput(f"a range on {key!r:.80} needs a number or a date like 2026-01-31, not {wanted[0]!r:.80}")
-        rows, values = self._column(kind, key).since(start)
-        matches: Array = rows[_COMPARISONS[test](values, bound)]
-        return matches
-
-    def _column(self, kind: str, key: str) -> _Column:
-        return self._columns.get((kind, key)) or _Column(kind)
+    def matches(self, condition: Condition, start: int, end: int) -> Iterator[Array]:
+        """The rows from `start` to `end` that have a value which the condition names, even if it says "not"."""
+        kind, bound = _range_of(condition) if condition.operator in RANGES else (EQUAL, 0)
+        for key in ROOT.child(condition.key):
+            column = self._columns.get((kind, key % _COLUMNS))
+            rows, values = column.between(start, end, key) if column else (_NONE, _NONE)
+            if kind != EQUAL:
+                yield rows[_COMPARISONS[condition.operator](values, bound)]
+            elif len(rows):
+                wanted = [hash((key, identity)) for value in condition.values for identity in asked_identities(value)]
+                yield rows[np.isin(values, np.array(wanted, np.int64), kind="sort")]
 
 
-def _identity(value: Scalar) -> int:
-    """A 64-bit hash with a secret key. A value is the same as the text that spells it: 7 is "7", and not "007"."""
-    if isinstance(value, bool):
-        return hash("true" if value else "false")
-    return hash(str(int(value) if isinstance(value, float) and value.is_integer() else value))
-
-
-def _identities(value: Scalar) -> set[int]:
-    """Text may also stand for a value that JSON spells otherwise: True for true, or 4.50 for 4.5."""
-    if value in ("True", "False", "TRUE", "FALSE"):
-        return {_identity(value), _identity(str(value).lower())}
-    if isinstance(value, str) and "." in value and _NUMBER.fullmatch(value):
-        return {_identity(value), hash(("float", repr(float(value))))}
-    return {_identity(value)}
-
-
-def _number(value: Scalar) -> float | None:
-    if isinstance(value, bool) or (isinstance(value, str) and not _NUMBER.fullmatch(value)):
-        return None
-    try:
-        return float(value)
-    except OverflowError:
-        return math.inf if value > 0 else -math.inf  # type: ignore[operator]
-
-
-def _date(value: Scalar) -> float | None:
-    """An ISO 8601 date or time, in seconds. Without a zone it is in UTC."""
-    if not (isinstance(value, str) and _DATE.match(value)):
-        return None
-    try:
-        moment = datetime.fromisoformat(value)
-    except ValueError:
-        return None
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+def _range_of(condition: Condition) -> tuple[int, float]:
+    key, test, (wanted,) = condition
+    if (bound := as_number(wanted)) is not None:
+        return NUMBERS, bound
+    if (bound := as_date(wanted)) is not None:
+        return DATES, bound + _LAST_MOMENT_OF_DAY * (test in ("gt", "lte") and bool(DATE.fullmatch(str(wanted))))
+    raise BadInput(f"a range on {key!r:.80} needs a number or a date like 2026-01-31, not {wanted!r:.80}")

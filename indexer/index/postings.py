@@ -1,141 +1,137 @@
-"""For each term, the rows that have it among their strongest.
+"""For each term, the rows that have it among their strongest, in segments that never change.
 
-Lists live in one arena, in blocks that grow by about a fifth when full. Terms share a list when their hashes end alike,
-which only adds a few candidates that rescoring then drops.
+New rows make a new segment, which is built together with the small ones before it. So few are less than full.
 """
 
-import math
+from typing import NamedTuple, Self
 
+import numba
 import numpy as np
 
-from dbn.kernels.compiled import Array, inlined, int64, kernel, leading_zeros, prefetch, trailing_zeros
-from dbn.kernels.heap import new_heap, replace_worst, rows_in
-from dbn.kernels.simd import at_least, load, store
-from indexer.index.rows import Rows, with_room
+from dbn.kernels.compiled import Array, inlined, int64, kernel, pointer
+from dbn.kernels.table import ABSENT, capacity, get, new_table, prefetch_key, resized, set_at, slot_of, value_at
+from indexer.index.crowds import ALONE
+from indexer.index.rows import Rows, weights_by_term
 
 POSTED_TERMS = 32
-_ASKED_TERMS = 48
-_LISTS = 1 << 20
-_SIZE_BITS = 2  # block sizes have this many bits after the first: 8, 10, 12, 14, 16, 20...
-_WEIGHT_BITS = 5
-_WEIGHT_STEPS = (1 << _WEIGHT_BITS) - 1
-MAX_ROWS = 1 << 32 - _WEIGHT_BITS
-_ENTRIES_PER_CANDIDATE = 150
-_FEWEST_CANDIDATES = 64
-_LARGEST_EFFORT_AT = 4_000_000
+LISTS = 1 << 20  # terms share a list when their hashes end alike, which only adds candidates that scoring drops
+SEGMENT_ROWS = 1 << 16  # so a row's number within its segment is a uint16, and a list's start a uint32
+_WEIGHT_STEPS = 31
+_SIZE_RATIO = 4  # between a segment and the next
+_AHEAD = 12
+FIRST, _TERMS, _SLOTS, _ROWS, _WEIGHTS, _ENTRIES = range(6)
 
 
-class Postings:
-    def __init__(self) -> None:
-        self.lists = np.zeros((_LISTS, 2), np.uint32)  # each list's start in the arena, and its length
-        self.arena = np.zeros(1 << 16, np.uint32)
-        # For each size class, the first free block, which holds the next. The last entry is the arena's used end.
-        self._free = np.zeros(32 << _SIZE_BITS, np.int64)
-        self._free[-1] = 1
-        self._sums = np.zeros(0, np.uint16)
+class Segment(NamedTuple):
+    """`terms` gives a list's start in `rows` and `weights`. There, `rows` has its length less 1, and then its rows."""
 
-    def add(self, rows: Rows, start: int, end: int) -> None:
-        at = start * POSTED_TERMS
-        while (at := _post(rows, at, end, self.lists, self.arena, self._free)) < end * POSTED_TERMS:
-            self.arena = with_room(self.arena, len(self.arena) + 1)
-        self._sums = with_room(self._sums, end + 64)
-
-    def best(self, probes: Rows, probe: int, ties: Array, allowed: Array, filtered: bool, size: int) -> Array:
-        """The `size` or more allowed rows whose terms seem to overlap most with the probe's.
-
-        Lists are longer in a larger collection, so more is read of them there, up to a bound.
-        """
-        start, end = probes.indptr[probe : probe + 2].tolist()
-        own, rows = slice(start, min(end, start + _ASKED_TERMS)), min(len(allowed), _LARGEST_EFFORT_AT)
-        size = max(size, _FEWEST_CANDIDATES, math.isqrt(rows) // 4)
-        budget = max(size * _ENTRIES_PER_CANDIDATE, rows // 10)
-        terms = probes.hashes[own], probes.weights[own]
-        return _best(*terms, ties, allowed, filtered, size, budget, self.lists, self.arena, self._sums)
+    first: int
+    end: int
+    terms: Array
+    rows: Array
+    weights: Array
 
 
-@kernel
-def entries_of(term: int, lists: Array, arena: Array) -> Array:
-    start, length = lists[term & _LISTS - 1, 0], lists[term & _LISTS - 1, 1]
-    return arena[start : start + length]
+class Postings(NamedTuple):
+    """Kernels read the segments through `directory`, which has their addresses. It is valid while they are kept."""
+
+    segments: tuple[Segment, ...] = ()
+    directory: Array = np.zeros((0, 6), np.int64)
+
+    def extended(self, rows: Rows, leaders: Array, end: int) -> Self:
+        """With all the rows up to `end`."""
+        segments = list(self.segments)
+        while (first := segments[-1].end if segments else 0) < end:
+            last = min(end, (first // SEGMENT_ROWS + 1) * SEGMENT_ROWS)
+            ratio = SEGMENT_ROWS if last % SEGMENT_ROWS == 0 else _SIZE_RATIO
+            while first % SEGMENT_ROWS and first - segments[-1].first < ratio * (last - first):
+                first = segments.pop().first
+            segments.append(Segment(first, last, *_invert(rows, leaders, first, last)))
+        directory = [
+            (s.first, s.terms.ctypes.data, len(s.terms), s.rows.ctypes.data, s.weights.ctypes.data, len(s.rows))
+            for s in segments
+        ]
+        return type(self)(tuple(segments), np.array(directory, np.int64).reshape(-1, 6))
 
 
 @inlined
-def row_of(entry: int) -> int:
-    return int64(entry) >> _WEIGHT_BITS
+def terms_in(segment: Array) -> Array:
+    """`segment` is a row of the directory."""
+    return numba.carray(pointer(segment[_TERMS]), segment[_SLOTS], np.uint64)
+
+
+@inlined
+def list_in(segment: Array, term: int) -> tuple[Array, Array]:
+    """The rows, in order and counted from the segment's first, and the term's weight in each."""
+    rows = numba.carray(pointer(segment[_ROWS]), segment[_ENTRIES], np.uint16)
+    weights = numba.carray(pointer(segment[_WEIGHTS]), segment[_ENTRIES], np.uint8)
+    start = get(terms_in(segment), term & LISTS - 1) + 1
+    end = start + rows[start - 1] + 1 if start else 0
+    return rows[start:end], weights[start:end]
 
 
 @kernel
-def _post(rows: Rows, first: int, end: int, lists: Array, arena: Array, free: Array) -> int:
-    """Post terms from number `first` on. Returns the number at which the arena ran out, if it did."""
-    hashes, weights, indptr, scales = rows.hashes, rows.weights, rows.indptr, rows.scales
-    for at in range(first, end * POSTED_TERMS):
-        row = at // POSTED_TERMS
-        slot = indptr[row] + at % POSTED_TERMS
-        if slot >= indptr[row + 1]:
-            continue
-        term = hashes[slot] & _LISTS - 1
-        # Every list is a cache miss or two, so those of later terms are asked for now.
-        prefetch(lists, 2 * (hashes[min(slot + 16, len(hashes) - 1)] & _LISTS - 1))
-        start, length = int64(lists[term, 0]), int64(lists[term, 1])
-        shift = max(0, 63 - _SIZE_BITS - leading_zeros(length))
-        if length >> shift << shift == length:
-            size_class, size = (shift << _SIZE_BITS) + (length >> shift) + 1, length + (1 << shift)
-            block = free[size_class]
-            if block:
-                free[size_class] = arena[block]
-            elif free[-1] + size > len(arena):
-                return at
-            else:
-                block = free[-1]
-                free[-1] += size
-            for i in range(length):
-                arena[np.uint64(block + i)] = arena[np.uint64(start + i)]
-            if length:
-                arena[start], free[size_class - 1] = free[size_class - 1], start
-            lists[term, 0] = start = block
-        weight = max(1, int(weights[slot] * scales[row] * _WEIGHT_STEPS + 0.5))
-        arena[start + length] = row << _WEIGHT_BITS | weight
-        lists[term, 1] = length + 1
-    return end * POSTED_TERMS
+def lengths_of(terms: Array, directory: Array) -> Array:
+    """How many rows have each term."""
+    lengths = np.zeros(len(terms), np.int64)
+    for segment in directory:
+        for term in terms:
+            prefetch_key(terms_in(segment), term & LISTS - 1)
+        for slot, term in enumerate(terms):
+            lengths[slot] += len(list_in(segment, term)[0])
+    return lengths
 
 
 @kernel
-def _best(
-    hashes: Array,
-    weights: Array,
-    ties: Array,
-    allowed: Array,
-    filtered: bool,
-    size: int,
-    budget: int,
-    lists: Array,
-    arena: Array,
-    sums: Array,
-) -> Array:
-    for term in hashes:
-        prefetch(arena, int64(lists[term & _LISTS - 1, 0]))
-    for slot in range(len(hashes)):
-        entries, weight = entries_of(hashes[slot], lists, arena), int64(weights[slot]) + 1 >> 1
-        if slot and len(entries) > budget:  # a common term: the budget goes further on rarer ones
-            continue
-        if not filtered:  # the few dead rows are dropped below, which spares a cache miss for every entry
-            entries = entries[max(0, len(entries) - budget) :]
-            for entry in entries:
-                sums[np.uint32(row_of(entry))] += weight * (entry & _WEIGHT_STEPS)
-            budget -= len(entries)
-            continue
-        for entry in entries[::-1]:
-            if budget and allowed[np.uint32(row_of(entry))]:
-                sums[np.uint32(row_of(entry))] += weight * (entry & _WEIGHT_STEPS)
-                budget -= 1
-    heap, zeros = new_heap(size), np.zeros(64, np.uint16)
-    for start in range(0, len(allowed), 64):
-        contenders = at_least(load(sums, start, 64), max(1, heap[0, 0] >> 32))
-        while contenders:
-            row = start + trailing_zeros(contenders)
-            contenders &= contenders - np.uint64(1)
-            key = int64(sums[row]) << 32 | int64(ties[row])
-            if key > heap[0, 0] and allowed[row]:
-                replace_worst(heap, key, row)
-        store(sums, start, load(zeros, 0, 64))
-    return rows_in(heap)
+def _invert(rows: Rows, leaders: Array, first: int, end: int) -> tuple[Array, Array, Array]:
+    """A counting sort by term. A row is in a list once at most, so a list's length less 1 fits a uint16."""
+    numbers, terms, lengths = _number_terms(rows, leaders, first, end)
+    places, size = np.empty(len(lengths), np.uint32), 0
+    for number, length in enumerate(lengths):
+        places[number], size = size + 1, size + 1 + length
+    listed, weights = np.empty(size, np.uint16), np.zeros(size, np.uint8)
+    for slot in range(len(terms) - 1):
+        number = value_at(terms, np.uint64(slot))
+        if number != ABSENT:
+            listed[places[number] - 1] = lengths[number] - 1
+            set_at(terms, np.uint64(slot), terms[slot], int64(places[number]) - 1)
+    for row in range(first, end):
+        for slot in range(POSTED_TERMS):
+            number = numbers[row - first, slot]
+            if number != ABSENT:
+                weight = rows.weights[rows.indptr[row] + slot] * rows.scales[row]
+                listed[places[number]], weights[places[number]] = row - first, max(1, int(weight * _WEIGHT_STEPS + 0.5))
+                places[number] += 1
+    return terms, listed, weights
+
+
+@kernel
+def _number_terms(rows: Rows, leaders: Array, first: int, end: int) -> tuple[Array, Array, Array]:
+    """Each entry's list, or `ABSENT`; a table from terms to lists; and the lists' lengths.
+
+    A row that follows a leader is found through it, so only what the leader lacks is posted.
+    """
+    hashes, indptr = rows.hashes, rows.indptr
+    numbers, terms = np.full((end - first, POSTED_TERMS), ABSENT, np.int32), new_table(end - first)
+    lengths, last_rows = np.zeros(numbers.size, np.int32), np.empty(numbers.size, np.int32)
+    count, known_leader, led = 0, ALONE, new_table(0)
+    for row in range(first, end):
+        follows = leaders[row] != ALONE and leaders[row] != row
+        if follows and leaders[row] != known_leader:
+            known_leader, led = leaders[row], weights_by_term(rows, leaders[row])
+        if count + POSTED_TERMS > capacity(terms):
+            terms = resized(terms, count + POSTED_TERMS)
+        for at in range(indptr[row], min(indptr[row + 1], indptr[row] + POSTED_TERMS)):
+            prefetch_key(terms, hashes[min(at + _AHEAD, len(hashes) - 1)] & LISTS - 1)
+            if follows and get(led, hashes[at]) != ABSENT:
+                continue
+            slot = slot_of(terms, hashes[at] & LISTS - 1)
+            number = value_at(terms, slot)
+            if number == ABSENT:
+                number, count = count, count + 1
+                set_at(terms, slot, hashes[at] & LISTS - 1, number)
+            elif last_rows[number] == row:
+                continue
+            numbers[row - first, at - indptr[row]], last_rows[number] = number, row
+            lengths[number] += 1
+    return numbers, terms, lengths[:count]

@@ -4,14 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dbn.kernels.compiled import Array, inlined, int64, kernel
+from dbn.kernels.compiled import Array, inlined, int64, kernel, popcount
+from dbn.kernels.table import get, new_table, put
 from dbn.model.lexicon import Weighted
 from dbn.model.model import Codes
+from indexer.index.columns import with_room
 
 # A document keeps its strongest terms: this share of them, within these bounds. A text that is asked about keeps all.
 KEPT_SHARE, FEWEST_KEPT, MOST_KEPT = 0.45, 64, 256
 MOST_ASKED = 1024
 VECTOR_LENGTH = 32767  # vectors are kept as int16, which is finer than they are stored
+COPY_COSINE = 0.9
 _SIGNATURE_TERMS = 12
 
 
@@ -37,15 +40,33 @@ class Rows(NamedTuple):
         return Codes(np.divide(values, VECTOR_LENGTH, dtype=np.float32), packed, self.has_codes[rows])
 
 
-@inlined
-def squared_distance(pair: int, other: int) -> int:
-    return (int64(np.int16(pair)) - int64(np.int16(other))) ** 2 + ((int64(pair) >> 16) - (int64(other) >> 16)) ** 2
+@kernel
+def weights_by_term(rows: Rows, row: int) -> Array:
+    """A table from each term of a row to its weight less 1. It is so empty that one slot decides most searches."""
+    table = new_table(8 * (rows.indptr[row + 1] - rows.indptr[row]))
+    for at in range(rows.indptr[row], rows.indptr[row + 1]):
+        put(table, rows.hashes[at], int64(rows.weights[at]) - 1)
+    return table
 
 
 @inlined
-def vector_score(squares: int) -> float:
-    """(cosine + 1) / 2, from the squared distance. That way a vector scores exactly 1 against itself."""
-    return max(0.0, 1 - squares / (4 * VECTOR_LENGTH**2))
+def cosine(table: Array, scale: float, rows: Rows, row: int) -> float:
+    """The overlap of terms between a row and another, of which these are the `weights_by_term` and the scale."""
+    total, hashes, weights = 0, rows.hashes, rows.weights
+    for at in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
+        total += (get(table, hashes[at]) + 1) * int64(weights[at])
+    return min(1.0, total * rows.scales[row] * scale)
+
+
+@inlined
+def may_be_copies(signature: int, other: int) -> bool:
+    return 2 * popcount(signature & other) > max(popcount(signature), popcount(other))
+
+
+@kernel
+def are_copies(rows: Rows, row: int, other: int) -> bool:
+    """Copies and near-copies, judged by their strongest terms."""
+    return cosine(weights_by_term(rows, row), rows.scales[row], rows, other) >= COPY_COSINE
 
 
 def make_rows(weighted: Weighted, codes: Codes | None, ties: Array, asked: bool = False) -> Rows:
@@ -79,15 +100,6 @@ def appended(rows: Rows, used: int, new: Rows) -> Rows:
         grown.append(with_room(into, end := start + source.shape[-1]))
         grown[-1][..., start:end] = source
     return Rows(*grown)
-
-
-def with_room(array: Array, size: int) -> Array:
-    """The array, or a copy whose last axis is twice as long, so that copying stays rare."""
-    if size <= array.shape[-1]:
-        return array
-    grown = np.zeros((*array.shape[:-1], 2 * size), array.dtype)
-    grown[..., : array.shape[-1]] = array
-    return grown
 
 
 @kernel

@@ -1,7 +1,6 @@
 """An index that is loaded from the store and then follows its change log."""
 
 import logging
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -12,7 +11,8 @@ from typing import Self
 from dbn.errors import ModelError
 from dbn.model.lexicon import Lexicon
 from dbn.model.model import Model
-from indexer.index.index import Index, Prepared
+from indexer.index.writer import IndexWriter, Prepared
+from indexer.search.searcher import Searcher
 from indexer.store import changelog
 from indexer.store.codes import bags_of
 from indexer.store.records import Record
@@ -20,8 +20,7 @@ from indexer.store.registry import Registry
 from indexer.store.store import Store
 
 LEXICON_SAMPLE = 20_000
-# The lock is held for this many rows at a time, which keeps a waiting query's delay under a millisecond.
-_ROWS_PER_STEP = 500
+_ROWS_PER_STEP = 500  # keeps the stretches short in which queries cannot have the GIL
 _IDS_PER_FETCH = 4000  # the memory that a larger reply takes is never given back
 _PAGE, _GENTLE_PAGE = 2000, 50
 _PAGES_BETWEEN_FOLLOWS = 200
@@ -30,19 +29,19 @@ log = logging.getLogger(__name__)
 
 
 class Follower:
-    """Whoever reads `index` while another thread follows must hold `lock`.
+    """The index's one writer. Other threads take a `searcher`, or read `snapshot`.
 
-    The index has all that the store had at `state`, and nothing later than `seen`.
+    That has all that the store had at `state`, and nothing later than `seen`.
     """
 
     def __init__(self, store: Store, source: Model | Lexicon) -> None:
         self._store = store
-        self.lock = threading.Lock()
         # Taken before the documents are read, so that no change falls between the two.
         self.state = self.seen = store.state()
         self._cursors = self.state.heads
         self.documents_at_start = store.count()
-        self.index = Index(source, self.documents_at_start)
+        self._writer = IndexWriter(source, self.documents_at_start)
+        self.snapshot = self._writer.publish()
         self.current_at = time.time()
         self.entries_behind = 0
 
@@ -61,13 +60,14 @@ class Follower:
                 # Nothing is read ahead past a catch-up, or an older record could come after a newer one.
                 for first in pages:
                     some = chain([first], islice(pages, _PAGES_BETWEEN_FOLLOWS))
-                    prepare = follower.index.prepare
+                    prepare = follower._writer.prepare
                     for records, prepared in ((p, prepare(p)) for p in some) if gently else _overlapped(prepare, some):
                         pause()
-                        follower.index.add(records, prepared)
+                        follower._writer.add(records, prepared)
                         pause()
                     follower.catch_up()
                 follower.catch_up()
+                follower._publish()
             except changelog.LostTrack:
                 log.warning("the change log moved on while the index was loading; loading it again")
             else:
@@ -78,8 +78,11 @@ class Follower:
         started = time.time()
         changes = changelog.read(self._store, self._cursors)
         if ids := list(changes.ids):
-            for start in range(0, len(ids), _IDS_PER_FETCH):
-                self._refresh(ids[start : start + _IDS_PER_FETCH])
+            try:
+                for start in range(0, len(ids), _IDS_PER_FETCH):
+                    self._refresh(ids[start : start + _IDS_PER_FETCH])
+            finally:  # what was deleted goes, even if Redis fails before the rest is read
+                self._publish()
         elif changes.state:
             if changes.state.heads != self.seen.heads:
                 raise changelog.LostTrack
@@ -93,16 +96,27 @@ class Follower:
         while not self.follow().state:
             pass
 
+    def searcher(self) -> Searcher:
+        return Searcher(self._store, lambda: self.snapshot)
+
+    @property
+    def unlinked(self) -> int:
+        return self._writer.unlinked
+
+    def link(self, rows: int) -> None:
+        """Bring up to this many more rows into the graph."""
+        self._writer.link(rows)
+        self._publish()
+
+    def _publish(self) -> None:
+        self.snapshot = self._writer.publish()
+
     def _refresh(self, ids: list[bytes]) -> None:
         records, self.seen = changelog.fetch(self._store, ids, self.seen)
         if len(records) < len(ids):
-            with self.lock:
-                self.index.remove(set(ids).difference(record.id for record in records))
+            self._writer.remove(set(ids).difference(record.id for record in records))
         for start in range(0, len(records), _ROWS_PER_STEP):
-            step = records[start : start + _ROWS_PER_STEP]
-            prepared = self.index.prepare(step)
-            with self.lock:
-                self.index.add(step, prepared)
+            self._writer.add(records[start : start + _ROWS_PER_STEP])
 
 
 def _overlapped(

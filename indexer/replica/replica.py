@@ -53,6 +53,7 @@ class Replica:
         self._lost_at: float | None = None
         self._bad_model: tuple[str | None, float] = (None, 0.0)
         self._trimmed_at: tuple[int, int] | None = None
+        self._asked_at = 0.0
         self.rebuilds = 0
         self.last_turn = time.monotonic()
 
@@ -69,11 +70,16 @@ class Replica:
     def searcher(self) -> Searcher:
         if not self._follower:
             raise Unavailable("the index is still loading")
-        return Searcher(self.store, self._follower)
+        self._asked_at = time.monotonic()
+        return self._follower.searcher()
 
     @property
     def ready(self) -> bool:
         return self._follower is not None
+
+    @property
+    def entries_behind(self) -> int:
+        return self._follower.entries_behind if self._follower else 0
 
     @property
     def staleness(self) -> float:
@@ -124,15 +130,13 @@ class Replica:
         for published in changes.published:
             self._on_searchable(published)
         # Linking keeps pace with what arrives, and works off any backlog in the time left.
-        target, deadline = follower.index.unlinked - len(changes.ids), time.monotonic() + _LINKING_SECONDS
-        while (left := follower.index.unlinked) >= _LINKS_PER_STEP and (left > target or time.monotonic() < deadline):
-            with follower.lock:
-                follower.index.link(_LINKS_PER_STEP)
-            time.sleep(0)  # a waiting query gets its turn
-        return not changes.state or follower.index.unlinked >= _LINKS_PER_STEP
+        target, deadline = follower.unlinked - len(changes.ids), time.monotonic() + _LINKING_SECONDS
+        while (left := follower.unlinked) >= _LINKS_PER_STEP and (left > target or time.monotonic() < deadline):
+            follower.link(_LINKS_PER_STEP)
+        return not changes.state or follower.unlinked >= _LINKS_PER_STEP
 
     def _give_back_memory(self) -> None:
-        rows = len(self._follower.index.ids) if self._follower else 0
+        rows = len(self._follower.snapshot.alive) if self._follower else 0
         if (now := (self.rebuilds, rows // _ROWS_BETWEEN_TRIMS)) != self._trimmed_at:
             self._trimmed_at = now
             _malloc_trim(0)
@@ -142,14 +146,14 @@ class Replica:
             return "starting"
         if self._lost_at:
             return "the change log has a gap, or Redis was rewound"
-        index, live = self._follower.index, self._registry.live_name()
+        snapshot, live = self._follower.snapshot, self._registry.live_name()
         bad, retry_at = self._bad_model
-        if live != index.model_name and (live != bad or time.monotonic() > retry_at):
+        if live != snapshot.model_name and (live != bad or time.monotonic() > retry_at):
             return f"model {live} went live"
-        if index.dead > max(_FEWEST_DEAD_WORTH_A_REBUILD, _MOST_DEAD_SHARE * len(index.ids)):
+        if snapshot.dead > max(_FEWEST_DEAD_WORTH_A_REBUILD, _MOST_DEAD_SHARE * len(snapshot.alive)):
             return "many documents were replaced or deleted"
         fitted = self._follower.documents_at_start
-        if not index.model and fitted < LEXICON_SAMPLE and len(index) > _LEXICON_GROWTH * fitted:
+        if not snapshot.model and fitted < LEXICON_SAMPLE and len(snapshot) > _LEXICON_GROWTH * fitted:
             return "term weights have changed"
         return None
 
@@ -158,14 +162,14 @@ class Replica:
         try:
             if not self._follower:
                 follower = Follower.load(self.store, usable_live_model(self.store), pause=self._yield)
-                Searcher(self.store, follower).warm_up()
+                follower.searcher().warm_up()
             else:
-                model, index = self._live_model(self._follower), self._follower.index
-                if model is index.model and cause.startswith("model"):
+                model, snapshot = self._live_model(self._follower), self._follower.snapshot
+                if model is snapshot.model and cause.startswith("model"):
                     return
                 follower = Follower.load(self.store, model, self._yield, gently=True)
-                while follower.index.unlinked and not self._lost_at:
-                    follower.index.link(_LINKS_BESIDE_QUERIES)
+                while follower.unlinked and not self._lost_at:
+                    follower.link(_LINKS_BESIDE_QUERIES)
                     follower.follow()
                     self._yield()
                 self._await_replay(self._follower, follower)
@@ -178,14 +182,14 @@ class Replica:
 
     def _live_model(self, serving: Follower) -> Model | None:
         name = self._registry.live_name()
-        if name == serving.index.model_name or name is None:
-            return serving.index.model if name else None
+        if name == serving.snapshot.model_name or name is None:
+            return serving.snapshot.model if name else None
         try:
             return self._registry.load(name)
         except ModelError as error:
-            log.error("keeping model %s: %s", serving.index.model_name, error)
+            log.error("keeping model %s: %s", serving.snapshot.model_name, error)
             self._bad_model = name, time.monotonic() + _BAD_MODEL_RETRY_SECONDS
-            return serving.index.model
+            return serving.snapshot.model
 
     def _await_replay(self, old: Follower, new: Follower) -> None:
         while self._lost_at and self._would_step_back(old, new):
@@ -213,15 +217,13 @@ class Replica:
         ):  # built for another cause, amid a rewind
             self._lost_at = self._lost_at or time.monotonic()
             return
-        if not self._follower or successor.index.model_name != self._follower.index.model_name:
-            log.info("serving %d documents with model %s", len(successor.index), successor.index.model_name)
+        if not self._follower or successor.snapshot.model_name != self._follower.snapshot.model_name:
+            log.info("serving %d documents with model %s", len(successor.snapshot), successor.snapshot.model_name)
         self._follower, self._lost_at = successor, None
         self.rebuilds += 1
 
     def _yield(self) -> None:
         if self._stopping.is_set():
             raise InterruptedError
-        time.sleep(0)
-        # Let a search finish: it gives up the GIL at every kernel, and would have to win it back each time.
-        if (serving := self._follower) and serving.lock.acquire(timeout=_GIVE_WAY_SECONDS):
-            serving.lock.release()
+        # Let a search finish: it gives up the GIL at every long kernel, and would have to win it back each time.
+        time.sleep(max(0.0, self._asked_at + _GIVE_WAY_SECONDS - time.monotonic()))

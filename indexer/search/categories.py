@@ -8,7 +8,7 @@ from dbn.model.classifier import Classifier
 from dbn.model.model import Model
 from dbn.text.analyzer import terms_of
 from dbn.text.bags import Bags
-from indexer.index.index import predicted
+from indexer.index.writer import predicted
 from indexer.search.searcher import Searcher
 from indexer.store.codes import bags_of
 from nearkin.schema.classification import Categories, Category, CategoryQuery, Prediction
@@ -33,11 +33,11 @@ def classify(searcher: Searcher, queries: Sequence[CategoryQuery]) -> Iterator[P
         if by_id:
             yield from (_classify_document(searcher, query) for query in alike)
         else:
-            yield from classify_texts(searcher.index.model, [query.text or "" for query in alike], why)
+            yield from classify_texts(searcher.snapshot.model, [query.text or "" for query in alike], why)
 
 
 def _classify_document(searcher: Searcher, query: CategoryQuery) -> Prediction:
-    name, classifier = classifier_of(searcher.index.model)
+    name, classifier = classifier_of(searcher.snapshot.model)
     document = searcher.document(str(query.id))
     prediction = Prediction(name, document.category, document.confidence or 0.0)
     if query.why:
@@ -58,9 +58,8 @@ def classify_texts(model: Model | None, texts: Sequence[str], why: bool) -> list
 
 
 def list_categories(searcher: Searcher) -> Categories:
-    name, classifier = classifier_of(searcher.index.model)
-    with searcher.follower.lock:
-        sizes = searcher.index.categories.counts(searcher.index.alive)
+    name, classifier = classifier_of(searcher.snapshot.model)
+    sizes = searcher.snapshot.categories.counts(searcher.snapshot.alive)
     pairs = zip(classifier.labels, classifier.words, strict=True)
     found = [Category(label, sizes.get(label, 0), words) for label, words in pairs]
     return Categories(name, round(classifier.accuracy, 4), sorted(found, key=lambda category: -category.size))

@@ -1,51 +1,96 @@
-"""All the groups of copies in an index."""
-
-import threading
-import time
+"""All the groups of copies in a snapshot."""
 
 import numpy as np
 
-from dbn.kernels.compiled import Array, kernel
-from indexer.index.index import Index
-from indexer.index.postings import entries_of, row_of
-from indexer.index.rows import Rows
-from indexer.search.scoring import are_copies, may_be_copies
+from dbn.kernels.compiled import Array, inlined, int64, kernel
+from indexer.index.crowds import ALONE
+from indexer.index.postings import FIRST, POSTED_TERMS, lengths_of, list_in
+from indexer.index.rows import COPY_COSINE, Rows, cosine, may_be_copies, weights_by_term
+from indexer.index.snapshot import Snapshot
 
-_TELLING_TERMS = 4
-_ROWS_PER_STEP = 200
+_UNCLAIMED, _DEAD = -1, -2
+# The work that a document may do in vain, since it last found a copy. It bounds a template's many near misses.
+_PATIENCE, _COST_OF_A_COSINE = 4000, 40
 
 
-def groups(index: Index, lock: threading.Lock) -> list[list[str]]:
+def groups(snapshot: Snapshot) -> list[list[str]]:
     """Largest first. The first id of a group is the one that the others are copies of."""
-    with lock:
-        alive, ties = index.alive.copy(), index.rows.ties
-    rows = np.flatnonzero(alive)
-    rows = rows[np.argsort(ties[rows], kind="stable")[::-1]]
-    leaders = np.full(len(alive), -1, np.int64)
-    for start in range(0, len(rows), _ROWS_PER_STEP):
-        with lock:
-            step = rows[start : start + _ROWS_PER_STEP]
-            _claim_copies(index.rows, alive, step, index.postings.lists, index.postings.arena, leaders)
-        time.sleep(0)  # a waiting query gets its turn
+    rows, firsts, _ = claims(snapshot)
     found: dict[int, list[str]] = {}
-    for row in rows[leaders[rows] != rows].tolist():
-        leader = int(leaders[row])
-        found.setdefault(leader, [index.ids[leader].decode()]).append(index.ids[row].decode())
-    return sorted(([first, *sorted(rest)] for first, *rest in found.values()), key=lambda ids: (-len(ids), ids))
+    for row in rows.tolist():
+        found.setdefault(firsts.item(row), []).append(snapshot.ids[row].decode())
+    named = ([snapshot.ids[first].decode(), *sorted(rest)] for first, rest in found.items())
+    return sorted(named, key=lambda ids: (-len(ids), ids))
+
+
+def claims(snapshot: Snapshot) -> tuple[Array, Array, int]:
+    """The rows that are copies, the first row of each row's group, and the work that it took."""
+    rows, (leaders, members) = np.flatnonzero(snapshot.alive), snapshot.crowds
+    rows = rows[np.argsort(snapshot.rows.ties[rows], kind="stable")[::-1]]
+    following = _chain_crowds(leaders, members, snapshot.alive)
+    firsts, work = _claim_copies(snapshot.rows, snapshot.alive, rows, snapshot.postings.directory, leaders, following)
+    return rows[firsts[rows] != rows], firsts, work
 
 
 @kernel
-def _claim_copies(rows: Rows, alive: Array, ordered: Array, lists: Array, arena: Array, leaders: Array) -> None:
-    """A copy has at least one of a document's very strongest terms among its own, so postings lead to it."""
-    signatures = rows.signatures
+def _chain_crowds(leaders: Array, members: Array, alive: Array) -> Array:
+    """For each row the next live one of its crowd, or `ALONE`."""
+    following, last = np.full(len(alive), ALONE), np.arange(len(alive))
+    for row in members:
+        if alive[row] and leaders[row] != row:
+            following[last[leaders[row]]], last[leaders[row]] = row, row
+    return following
+
+
+@kernel
+def _claim_copies(
+    rows: Rows, alive: Array, ordered: Array, directory: Array, leaders: Array, following: Array
+) -> tuple[Array, int]:
+    """Each row in turn, unless it was claimed, claims its copies: from its own crowd, then from postings."""
+    firsts, work = np.where(alive, _UNCLAIMED, _DEAD), 0
     for row in ordered:
-        if leaders[row] >= 0:
+        if firsts[row] != _UNCLAIMED:
             continue
-        leaders[row] = row
-        for term in rows.hashes[rows.indptr[row] : rows.indptr[row + 1]][:_TELLING_TERMS]:
-            for entry in entries_of(term, lists, arena):
-                other = row_of(entry)
-                if other >= len(alive) or not may_be_copies(signatures[row], signatures[other]):
-                    continue
-                if alive[other] and leaders[other] < 0 and are_copies(rows, row, other):
-                    leaders[other] = row
+        firsts[row], patience, table = row, _PATIENCE, weights_by_term(rows, row)
+        if leaders[row] != ALONE:
+            patience, work = _try(rows, row, table, leaders[row], leaders, following, firsts, patience, work)
+        for term in _telling_terms(rows, row, directory):
+            for segment in directory:
+                for other in list_in(segment, term)[0]:
+                    if patience <= 0:
+                        break
+                    met = segment[FIRST] + other
+                    patience, work = _try(rows, row, table, met, leaders, following, firsts, patience, work)
+    return firsts, work
+
+
+@inlined
+def _try(
+    rows: Rows,
+    row: int,
+    table: Array,
+    met: int,
+    leaders: Array,
+    following: Array,
+    firsts: Array,
+    patience: int,
+    work: int,
+) -> tuple[int, int]:
+    """Claim the row that was met if it is a copy, and likewise those that it leads."""
+    other = int64(met)
+    while other != ALONE and patience > 0:
+        likely = may_be_copies(rows.signatures[row], rows.signatures[other]) and firsts[other] == _UNCLAIMED
+        patience, work = patience - 1 - likely * _COST_OF_A_COSINE, work + 1 + likely * _COST_OF_A_COSINE
+        if likely and cosine(table, rows.scales[row], rows, other) >= COPY_COSINE:
+            firsts[other], patience = row, _PATIENCE
+        other = following[other] if leaders[met] == met else ALONE
+    return patience, work
+
+
+@kernel
+def _telling_terms(rows: Rows, row: int, directory: Array) -> Array:
+    """The rarest of a row's posted terms, as many as weigh so much that a copy cannot lack them all."""
+    own = slice(rows.indptr[row], min(rows.indptr[row + 1], rows.indptr[row] + POSTED_TERMS))
+    order = np.argsort(lengths_of(rows.hashes[own], directory), kind="mergesort")
+    shares = ((rows.weights[own][order] * rows.scales[row]) ** 2).cumsum()
+    return rows.hashes[own][order[: 1 + np.count_nonzero(shares <= 1 - COPY_COSINE**2)]]

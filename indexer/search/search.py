@@ -1,144 +1,108 @@
-"""Answering a query from an index: gather candidates, score them, collapse copies, and cut the page."""
-
-from typing import NamedTuple
+"""One query on one snapshot: make the probe, retrieve candidates, then score and merge."""
 
 import numpy as np
 
 from dbn.kernels.compiled import Array
-from indexer.index.index import Index
-from indexer.index.rows import Rows
-from indexer.search import scoring
-from indexer.search.scans import nearest_bits, nearest_vectors
-from indexer.search.scoring import BITS, RANKED, TERMS, VECTOR
-from indexer.store.records import decode_info
+from indexer.index.snapshot import Snapshot
+from indexer.search import collector
+from indexer.search.collector import Ranking
+from indexer.search.probe import Probe
+from indexer.search.signals import SIGNALS
 from nearkin.schema import conditions
-from nearkin.schema.queries import MAX_RESULTS, Answer, Hit, Query
+from nearkin.schema.queries import MAX_RESULTS, Query
 
 # How many results each round of searching is good for. Most queries end in the first, which costs least.
 DEPTHS = (20, 100, MAX_RESULTS)
 _SPARE = 8
 _VARIED_FROM = 100
-_SCORE_ALL_UP_TO = 1000
-# Past this many rows, `ranked` takes more vectors in place of a scan of the bits: they find as much, and sooner.
-_RANK_WITH_BITS_UP_TO, _VECTORS_FOR_BITS = 250_000, 3
-_WAYS = {"ranked": RANKED, "vector": VECTOR, "bits": BITS}
-_GRAPH_WIDTHS = {RANKED: 48, VECTOR: 128}  # what the graph misses, `ranked` mostly still finds by terms or by bits
-_NO_ROWS = np.zeros(0, np.int64)
-
-# Where a query's terms and codes are: a row of the index, or of a batch of texts.
-Probe = tuple[Rows, int]
-
-
-class _Ranking(NamedTuple):
-    rows: Array
-    scores: Array
-    copies: Array
+SCORE_ALL_UP_TO = 1000
 
 
 class Search:
-    """One query. The index must not change until it is answered."""
+    """Raises `UnknownDocument` or `BadInput` at once. A query by text needs its probe."""
 
-    def __init__(self, index: Index, query: Query, text: Probe | None = None) -> None:
-        self._index, self._query = index, query
-        self._by = _WAYS[query.by] if index.model else TERMS
-        self._bits = index.model.bits if index.model else 0
-        self._trust = scoring.trust_in_codes(index.lexicon.documents)
-        liked = [index.row(each) for each in (query.like if query.id is None else [query.id])]
-        unliked = [index.row(each) for each in query.unlike]
+    def __init__(self, snapshot: Snapshot, query: Query, text: Probe | None = None) -> None:
+        self._snapshot, self._query = snapshot, query
+        self._by = by = query.by if snapshot.model else "terms"
+        self._fusion = snapshot.model.fusion if snapshot.model and by == "ranked" else None
+        self._signals = SIGNALS if self._fusion else {by: SIGNALS[by]}
+        liked = [snapshot.row(each) for each in (query.like if query.id is None else [query.id])]
+        unliked = [snapshot.row(each) for each in query.unlike]
         self._originals = np.array(liked, np.int64)
-        self._liked = [text] if text else [(index.rows, row) for row in liked]
-        self._unliked = [(index.rows, row) for row in unliked]
-        excluded = map(index.find, query.exclude)
+        self._liked = [text] if text else [Probe(snapshot.rows, row) for row in liked]
+        self._unliked = [Probe(snapshot.rows, row) for row in unliked]
+        excluded = map(snapshot.find, query.exclude)
         self._hidden = np.array([*liked, *unliked, *(row for row in excluded if row is not None)], np.int64)
-        self._allowed, self._passing = index.alive, len(index)
-        if query.where:
-            self._allowed = index.alive & index.filters.passing(conditions.parse(query.where), len(index.ids))
-            self._passing = int(np.count_nonzero(self._allowed))
+        self._scope = snapshot.scope(conditions.parse(query.where) if query.where else [])
 
-    def answer(self) -> Answer:
+    def page(self) -> tuple[Ranking, Ranking]:
+        """The results, and apart from them the copies of the documents that were asked by."""
         query = self._query
         end = query.offset + query.k
         # A page is cut from the rounds in turn, each without the results before it, so pages never overlap or skip.
         depth, *deeper = (depth for depth in DEPTHS if depth >= query.k)
-        ranking, copies = self._rank(depth, end)
+        ranking, copies = self._round(depth, end)
         while end > depth:
             depth = deeper.pop(0)
-            more, _ = self._rank(depth, end)
-            rest = np.flatnonzero(~np.isin(more.rows, ranking.rows))[: depth - len(ranking.rows)]
-            ranking = _Ranking(*(np.append(had, new[rest]) for had, new in zip(ranking, more, strict=True)))
-        page = _Ranking(*(part[query.offset : end] for part in ranking))
-        return Answer(self._index.model_name, self._hits(page), self._hits(copies))
+            more, _ = self._round(depth, end)
+            more = more.take(np.flatnonzero(~np.isin(more.rows, ranking.rows))[: depth - len(ranking.rows)])
+            ranking = Ranking(*map(np.append, ranking, more))
+        return ranking.take(slice(query.offset, end)), copies
 
-    def _rank(self, depth: int, needed: int) -> tuple[_Ranking, _Ranking]:
-        """The best results, and apart from them the copies of the documents that were asked by."""
-        query, index = self._query, self._index
+    def _round(self, depth: int, needed: int) -> tuple[Ranking, Ranking]:
+        query, rows = self._query, self._snapshot.rows
         needed = min(needed, depth)
         wanted = max(depth, _VARIED_FROM) if query.diversity else needed
         depth = max(depth, wanted)
         width = depth + depth // 4 + _SPARE + len(self._hidden)
         while True:
-            complete = self._passing <= max(_SCORE_ALL_UP_TO, 2 * width)
-            candidates = np.flatnonzero(self._allowed) if complete else self._candidates(width)
-            candidates = scoring.distinct_except(candidates, self._hidden)
-            rows, scores = scoring.best_first(candidates, self._scores(candidates), index.rows.ties)
+            complete = self._scope.size <= max(SCORE_ALL_UP_TO, 2 * width)
+            candidates, unlisted, added = self._everything() if complete else self._retrieve(width, depth)
+            scored = candidates, self._score(candidates), unlisted
+            found = Ranking(*collector.best_first(*scored, self._hidden, rows.ties, rows.signatures))
             if not query.collapse:
-                leaders, apart = np.arange(min(wanted, len(rows))), _NO_ROWS
-                counts = np.zeros_like(leaders)
+                ranking, apart = found._replace(copies=np.zeros_like(found.rows)).take(slice(wanted)), found.rows[:0]
                 break
-            leaders, counts, apart, copies = scoring.collapse(index.rows, rows, self._originals, wanted)
+            firsts, counts, apart, copies = collector.collapse(rows, found.rows, found.copies, self._originals, wanted)
+            ranking = Ranking(found.rows[firsts], found.scores[firsts], counts)
             # Copies take the places of real candidates, so the net widens until they no longer matter.
-            if complete or copies <= width - depth:
+            if complete or copies - added <= width - depth:
                 break
             width *= 4
-        ranking = _Ranking(rows[leaders], scores[leaders], counts)
         if query.min_score:
-            ranking = _Ranking(*(part[ranking.scores >= query.min_score] for part in ranking))
+            ranking = ranking.take(ranking.scores >= query.min_score)
         if query.diversity:
             ranking = self._diversified(ranking, needed)
-        apart = apart[: query.k]
-        return ranking, _Ranking(rows[apart], scores[apart], np.zeros(len(apart), np.int64))
+        own = found.take(apart).take(slice(query.k))
+        return ranking, own._replace(copies=np.zeros_like(own.rows))
 
-    def _candidates(self, width: int) -> Array:
-        index, found = self._index, [_NO_ROWS]
-        rows, without_bits = index.rows, self._by == RANKED and self._passing > _RANK_WITH_BITS_UP_TO
-        vector_width = width * _VECTORS_FOR_BITS if without_bits else width
-        for probes, probe in self._liked:
-            if self._by <= RANKED:
-                found.append(
-                    index.postings.best(probes, probe, rows.ties, self._allowed, bool(self._query.where), width)
-                )
-            if not probes.has_codes[probe]:
-                continue
-            if self._by != BITS:
-                found += self._near_vector(probes.vectors[:, probe].copy(), vector_width)
-            if self._by != VECTOR and not without_bits:
-                words = probes.words[:, probe].copy()
-                found.append(nearest_bits(rows.words, rows.has_codes, rows.ties, self._allowed, words, width))
-        return np.concatenate(found)
+    def _everything(self) -> tuple[Array, Array, int]:
+        rows = np.flatnonzero(self._scope.allowed)
+        return rows, np.zeros_like(rows), 0
 
-    def _near_vector(self, vector: Array, width: int) -> list[Array]:
-        """From the graph as far as it reaches, and from a scan beyond that. Filters are scanned: it is quicker."""
-        graph, rows = self._index.graph, self._index.rows
-        linked = graph.nearest(vector, width, _GRAPH_WIDTHS[self._by]) if graph and not self._query.where else None
-        found, start = ([linked], graph.reached) if graph and linked is not None else ([], 0)
-        if start < len(self._allowed):
-            found.append(nearest_vectors(rows.vectors, rows.has_codes, rows.ties, self._allowed, start, vector, width))
-        return found
+    def _retrieve(self, width: int, depth: int) -> tuple[Array, Array, int]:
+        """Candidates, how many unlisted copies each stands for, and how many of them came from crowds."""
+        snapshot, scope, alone = self._snapshot, self._scope, len(self._signals) == 1
+        found = [s.candidates(snapshot, p, scope, width, alone) for p in self._liked for s in self._signals.values()]
+        candidates = collector.distinct(np.concatenate(found))
+        rows, unlisted = snapshot.crowds.opened(candidates, scope.allowed, self._hidden, snapshot.rows.ties, depth)
+        return rows, unlisted, len(rows) - len(candidates)
 
-    def _scores(self, candidates: Array) -> Array:
+    def _score(self, rows: Array) -> Array:
         """The mean over the liked documents. It is halved for a candidate that is as near to an unliked one."""
-        scores, *others = (self._against(probe, candidates) for probe in self._liked)
+        scores, *others = (self._against(probe, rows) for probe in self._liked)
         if others:
             scores = np.mean([scores, *others], axis=0)
         if self._unliked:
-            against = np.max([self._against(probe, candidates) for probe in self._unliked], axis=0)
+            against = np.max([self._against(probe, rows) for probe in self._unliked], axis=0)
             scores *= scores**2 / (scores**2 + against**2).clip(1e-12)
         return scores
 
-    def _against(self, probe: Probe, candidates: Array) -> Array:
-        return scoring.scores(self._index.rows, candidates, *probe, self._by, self._bits, self._trust)
+    def _against(self, probe: Probe, rows: Array) -> Array:
+        scores = {name: signal.scores(self._snapshot, probe, rows) for name, signal in self._signals.items()}
+        return self._fusion.fuse(**scores) if self._fusion else np.maximum(scores[self._by], 0)
 
-    def _diversified(self, ranking: _Ranking, needed: int) -> _Ranking:
+    def _diversified(self, ranking: Ranking, needed: int) -> Ranking:
         """Maximal marginal relevance: each next result trades its score against its likeness to those before it."""
         weight = self._query.diversity
         order: list[int] = []
@@ -147,17 +111,6 @@ class Search:
             merits = (1 - weight) * ranking.scores - weight * likeness
             merits[order] = -np.inf
             order.append(int(merits.argmax()))
-            chosen = self._index.rows, int(ranking.rows[order[-1]])
+            chosen = Probe(self._snapshot.rows, int(ranking.rows[order[-1]]))
             likeness = np.maximum(likeness, self._against(chosen, ranking.rows))
-        return _Ranking(*(part[order] for part in ranking))
-
-    def _hits(self, ranking: _Ranking) -> list[Hit]:
-        index, hits = self._index, []
-        for row, score, copies in zip(
-            ranking.rows.tolist(), ranking.scores.tolist(), ranking.copies.tolist(), strict=True
-        ):
-            info = decode_info(index.infos[row])
-            hits.append(Hit(index.ids[row].decode(), score, info.title, info.meta, info.label, copies))
-            if index.classifier:
-                hits[-1].category, hits[-1].confidence = index.categories[row], index.confidences[row]
-        return hits
+        return ranking.take(np.array(order, np.int64))

@@ -17,13 +17,12 @@ _ROWS_AT_ONCE = 50_000
 
 
 def list_topics(searcher: Searcher) -> TopicList:
-    """Reads the codes of every document, without the lock: rows never change."""
-    index = searcher.index
-    model, topics = _topics_of(index.model)
-    with searcher.follower.lock:
-        rows = np.flatnonzero(index.alive)
-    rows = rows[np.argsort(index.rows.ties[rows])]  # the same order in every process
-    parts = [topics.nearest(index.codes(part)) for part in np.array_split(rows, 1 + len(rows) // _ROWS_AT_ONCE)]
+    """Reads the codes of every document."""
+    snapshot = searcher.snapshot
+    model, topics = _topics_of(snapshot.model)
+    rows = np.flatnonzero(snapshot.alive)
+    rows = rows[np.argsort(snapshot.rows.ties[rows])]  # the same order in every process
+    parts = [topics.nearest(snapshot.codes(part)) for part in np.array_split(rows, 1 + len(rows) // _ROWS_AT_ONCE)]
     main, typicality = map(np.concatenate, zip(*parts, strict=True))
     summaries = []
     for topic, words in enumerate(topics.words):
@@ -33,13 +32,12 @@ def list_topics(searcher: Searcher) -> TopicList:
 
 
 def distribution(searcher: Searcher, subject: Subject) -> Distribution:
-    index = searcher.index
+    snapshot = searcher.snapshot
     if subject.text is not None:
-        return distribution_of_text(index.model, subject.text)
-    model, topics = _topics_of(index.model)
-    with searcher.follower.lock:
-        row = index.row(str(subject.id))
-    return Distribution(model.name, _shares(topics, index.codes([row])))
+        return distribution_of_text(snapshot.model, subject.text)
+    model, topics = _topics_of(snapshot.model)
+    row = snapshot.row(str(subject.id))
+    return Distribution(model.name, _shares(topics, snapshot.codes([row])))
 
 
 def distribution_of_text(model: Model | None, text: str) -> Distribution:
@@ -63,5 +61,6 @@ def _shares(topics: Topics, document: Codes) -> list[Share]:
 def _typical(searcher: Searcher, rows: Array, typicality: Array) -> list[Typical]:
     """Copies are equally typical, so one document stands for each figure."""
     best = rows[np.unique(-typicality.round(5), return_index=True)[1][:_TYPICAL_DOCUMENTS]]
-    with searcher.follower.lock:
-        return [Typical(searcher.index.ids[row].decode(), decode_info(searcher.index.infos[row]).title) for row in best]
+    return [
+        Typical(searcher.snapshot.ids[row].decode(), decode_info(searcher.snapshot.infos[row]).title) for row in best
+    ]

@@ -31,7 +31,7 @@ def test_a_rewind_to_between_what_a_follower_has_followed_and_what_it_has_read(s
         put(store, [{"id": "d0", "text": "replayed"}])
     with pytest.raises(changelog.LostTrack):
         follower.follow()
-    assert follower.index.find("d0") is None
+    assert follower.snapshot.find("d0") is None
 
 
 def test_a_model_that_returns_before_its_successor_was_backfilled_gets_its_codes_back(store, collection):

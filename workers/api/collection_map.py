@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Meta
 
 from dbn.kernels.compiled import Array
-from dbn.text.analyzer import terms_of
+from indexer.search.probe import probes_of
 from indexer.search.searcher import Searcher
 from indexer.store.records import decode_info
 from nearkin.schema.events import MAX_TEXT_BYTES
@@ -91,26 +91,24 @@ class CollectionMap:
         self._projecting = threading.Lock()
 
     def map(self, searcher: Searcher) -> Map:
-        index, sample = searcher.index, _sample(searcher)
+        index, sample = searcher.snapshot, _sample(searcher)
         topics = index.model.topics if index.model else None
         names = [Topic(number, topics.name(number)) for number in range(len(topics))] if topics else []
         return Map(index.model_name, len(index), sample.points(self._layout_for(searcher, sample)), names)
 
     def find(self, searcher: Searcher, sought: Sought) -> Found:
-        index, layout, text = searcher.index, self._layout, None
+        index, layout, text = searcher.snapshot, self._layout, None
         if not layout or layout.model != index.model_name:
             layout = self._layout_for(searcher, _sample(searcher))
-        with searcher.follower.lock:
-            rows = map(index.find, sought.ids)
-            documents = _documents(searcher, [row for row in rows if row is not None])
+        documents = _documents(searcher, [row for row in map(index.find, sought.ids) if row is not None])
         if sought.text is not None:
-            (text,) = layout.places_of(index.codes([0], index.probes(terms_of([sought.text]))).vectors)
+            (text,) = layout.places_of(probes_of(index, [sought.text])[0].codes(index).vectors)
         return Found(index.model_name, documents.points(layout), text)
 
     def _layout_for(self, searcher: Searcher, sample: _Documents) -> _Layout:
         distinct = {vector.tobytes(): vector for vector in sample.vectors if vector.any()}
         with self._projecting:
-            layout, model = self._layout, searcher.index.model_name
+            layout, model = self._layout, searcher.snapshot.model_name
             new = len(distinct.keys() - layout.number_of.keys()) if layout else 0
             if not layout or layout.model != model or new > _MOST_NEW_SHARE * len(distinct):
                 vectors = np.array(list(distinct.values()))
@@ -121,19 +119,15 @@ class CollectionMap:
 
 def _sample(searcher: Searcher) -> _Documents:
     """The documents whose ids hash lowest: the same on every replica, and changed little by an upload."""
-    index = searcher.index
-    with searcher.follower.lock:
-        alive, ties = index.alive.copy(), index.rows.ties
-    rows = np.flatnonzero(alive)
+    index = searcher.snapshot
+    rows, ties = np.flatnonzero(index.alive), index.rows.ties
     if len(rows) > MAX_POINTS:
         rows = rows[np.argpartition(ties[rows], MAX_POINTS)[:MAX_POINTS]]
-    rows = rows[np.argsort(ties[rows])]
-    with searcher.follower.lock:
-        return _documents(searcher, rows[index.alive[rows]].tolist())
+    return _documents(searcher, rows[np.argsort(ties[rows])].tolist())
 
 
 def _documents(searcher: Searcher, rows: list[int]) -> _Documents:
-    index = searcher.index
+    index = searcher.snapshot
     codes, topics = index.codes(rows), index.model.topics if index.model else None
     main = topics.nearest(codes)[0].tolist() if topics else [-1] * len(rows)
     ids, infos = [index.ids[row].decode() for row in rows], [index.infos[row] for row in rows]

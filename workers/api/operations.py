@@ -53,10 +53,10 @@ async def scrape(request: AnyRequest) -> ASGIResponse:
     _measure_redis(await service.redis_info.result())
     health.measure(service.replica)
     if service.replica.ready:
-        follower = service.replica.searcher().follower
-        metrics.use_model("serve", follower.index.model_name)
-        metrics.INDEX_DOCUMENTS.set(len(follower.index))
-        metrics.REPLICA_LAG.set(follower.entries_behind)
+        snapshot = service.replica.searcher().snapshot
+        metrics.use_model("serve", snapshot.model_name)
+        metrics.INDEX_DOCUMENTS.set(len(snapshot))
+        metrics.REPLICA_LAG.set(service.replica.entries_behind)
         metrics.REPLICA_STALENESS.set(service.replica.staleness)
     return ASGIResponse(body=prometheus_client.generate_latest(), media_type="text/plain; version=0.0.4")
 
@@ -64,7 +64,7 @@ async def scrape(request: AnyRequest) -> ASGIResponse:
 def _replica_status(replica: Replica) -> ReplicaStatus:
     if not replica.ready:
         return ReplicaStatus(False)
-    index = replica.searcher().index
+    index = replica.searcher().snapshot
     return ReplicaStatus(True, index.model_name, len(index), round(replica.staleness, 3))
 
 

@@ -46,7 +46,7 @@ def _read(body: bytes) -> Query | Batch:
 
 async def _respond(service: Service, asked: Query | Batch, small: bool) -> ASGIResponse:
     searcher, staleness = service.replica.searcher(), service.replica.staleness
-    if small and isinstance(asked, Query) and _is_plain(asked) and not searcher.follower.lock.locked():
+    if small and isinstance(asked, Query) and _is_plain(asked):
         json = _answer(searcher, asked)
     else:
         reads_redis = any(query.why for query in (asked.queries if isinstance(asked, Batch) else [asked]))

@@ -45,7 +45,7 @@ def demo(
             say(f"indexed {store.count():,} docstrings")
         documents.train_first_model(settings, store)
         with open_searcher(settings) as searcher:
-            ids = [id for id in _SHOWN if searcher.index.find(id) is not None]
+            ids = [id for id in _SHOWN if searcher.snapshot.find(id) is not None]
             if not (ids := ids or [record.id.decode() for record in store.sample(3)]):
                 raise NearkinError("there are no documents to show")
             for id in ids:

@@ -1,7 +1,6 @@
 """Whether a collection is enough to learn from, and what to change. docs/evaluation.md has the thresholds' runs."""
 
 import math
-import threading
 
 import numpy as np
 
@@ -77,10 +76,7 @@ def _length(length: float, count: int) -> Finding:
 def _duplicates(corpus: Corpus, bags: Bags) -> Finding:
     _, rows, repeats = np.unique(bags.digests, return_index=True, return_counts=True)
     distinct = bags.take(rows)
-    groups = [
-        [int(id) for id in group]
-        for group in duplicates.groups(index_of(Lexicon.fit(distinct), distinct), threading.Lock())
-    ]
+    groups = [[int(id) for id in group] for group in duplicates.groups(index_of(Lexicon.fit(distinct), distinct))]
     exact, near = 1 - len(rows) / len(bags), sum(len(group) - 1 for group in groups) / len(rows)
     summary = f"{exact:.1%} of the documents are exact copies, and {near:.1%} of the others are near-copies."
     if corpus.total > len(bags):

@@ -13,7 +13,9 @@ from dbn.model.lexicon import Lexicon
 from dbn.model.model import Model
 from dbn.text.analyzer import analyze
 from dbn.text.bags import Bags
-from indexer.index.index import Index
+from indexer.index.snapshot import Snapshot
+from indexer.index.writer import IndexWriter
+from indexer.search.probe import probes_of
 from indexer.search.search import Search
 from indexer.store.records import Info, Record, decode_info, encode_info
 from indexer.store.store import Store
@@ -77,25 +79,25 @@ class Corpus(NamedTuple):
         return Bags.from_blobs([document.bag for document in self.documents])
 
 
-def index_of(source: Model | Lexicon, bags: Bags) -> Index:
+def index_of(source: Model | Lexicon, bags: Bags) -> Snapshot:
     """An index that needs no store. A document's id is its row."""
     info = encode_info(Info())
     records = [Record(b"%d" % row, b"", b"", info, b"", bag) for row, bag in enumerate(bags.blobs())]
-    index = Index(source, len(records))
-    index.add(records, index.prepare(records))
-    return index
+    writer = IndexWriter(source, len(records))
+    writer.add(records)
+    return writer.publish()
 
 
 def search(model: Model, queries: Bags, documents: Bags, k: int, ways: Sequence[By]) -> dict[str, Array]:
     """For each way, the rows that `nearkin related` answers each query with."""
     index = index_of(model, documents)
-    probes = index.probes(queries.terms)
+    probes = probes_of(index, queries)
     found: dict[str, Array] = {}
     for by in ways:
         query, found[by] = Query(text="", k=k, by=by), np.full((len(queries), k), MISSING)
-        for number, row in enumerate(found[by]):
-            hits = Search(index, query, (probes, number)).answer().related
-            row[: len(hits)] = [int(hit.id) for hit in hits]
+        for probe, row in zip(probes, found[by], strict=True):
+            hits = Search(index, query, probe).page()[0].rows
+            row[: len(hits)] = hits
     return found
 
 

@@ -14,7 +14,9 @@ def check_against_a_dict(added):
         latest |= {id: row for row, id in enumerate(batch, len(listed))}
         listed += batch
     assert [ids[row] for row in range(len(ids))] == listed
-    assert list(map(ids.latest, [*latest, b"never"])) == [*latest.values(), -1]
+    for rows in {0, len(listed) // 2, len(listed)}:
+        then = {id: row for row, id in enumerate(listed[:rows])}
+        assert [ids.find(id, rows) for id in [*latest, b"never"]] == [then.get(id, -1) for id in [*latest, b"never"]]
 
 
 @given(batches)

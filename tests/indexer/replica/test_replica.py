@@ -1,10 +1,9 @@
 import pytest
 
-from indexer.index import index as index_module
+from indexer.index import writer
 from indexer.replica import replica as replica_module
 from indexer.replica.follower import Follower
 from indexer.replica.replica import Replica
-from indexer.search.searcher import Searcher
 from indexer.store.registry import Registry
 from indexer.store.store import Span, Store
 from nearkin.schema.errors import Unavailable, UnknownDocument
@@ -71,7 +70,7 @@ def test_dead_rows_are_dropped_by_a_rebuild(store, start):
     replica = start(store)
     put(store, planted(1200, seed=1))
     wait_until(lambda: replica.rebuilds == 2)
-    assert (len(replica.searcher().index), replica.searcher().index.dead < 200) == (1200, True)
+    assert (len(replica.searcher().snapshot), replica.searcher().snapshot.dead < 200) == (1200, True)
 
 
 def test_it_answers_while_redis_is_down_and_recovers(start):
@@ -114,14 +113,14 @@ def test_a_rewound_redis_does_not_bring_back_a_deleted_document(store, start, mo
 
 def test_the_graph_keeps_up_with_new_documents_and_is_whole_after_a_switch(store, start, monkeypatch):
     def linked():
-        index = replica.searcher().index
+        index = replica.searcher().snapshot
         return index.graph.reached if index.graph else 0
 
     def nearest(searcher):
         answers = searcher.related([Query(id=f"d{i}", by="vector") for i in range(0, 3000, 30)])
         return {(number, hit.id) for number, answer in enumerate(answers) for hit in answer.related}
 
-    monkeypatch.setattr(index_module, "MIN_GRAPH_ROWS", 1500)
+    monkeypatch.setattr(writer, "MIN_GRAPH_ROWS", 1500)
     make_live(store, small_model())
     put(store, planted(1400))
     replica = start(store)
@@ -131,4 +130,4 @@ def test_the_graph_keeps_up_with_new_documents_and_is_whole_after_a_switch(store
     make_live(store, small_model(1))
     wait_until(lambda: model_of(replica) == small_model(1).name)
     assert linked() == 3000
-    assert len(nearest(replica.searcher()) & nearest(Searcher(store, Follower.load(store, small_model(1))))) >= 980
+    assert len(nearest(replica.searcher()) & nearest(Follower.load(store, small_model(1)).searcher())) >= 980

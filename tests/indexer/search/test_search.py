@@ -3,12 +3,13 @@ import pytest
 
 from dbn.model.model import Codes
 from dbn.text.analyzer import terms_of
-from indexer.index import index as index_module
+from indexer.index import writer
 from indexer.index.rows import VECTOR_LENGTH, make_rows
 from indexer.replica.follower import Follower, usable_live_model
 from indexer.search import search as search_module
-from indexer.search.scans import nearest_bits, nearest_vectors
-from indexer.search.searcher import Searcher
+from indexer.search.signals import bits as bits_signal
+from indexer.search.signals.bits import nearest_bits
+from indexer.search.signals.vector import nearest_vectors
 from indexer.store.store import Store
 from nearkin.schema.errors import BadInput, UnknownDocument
 from nearkin.schema.queries import Query
@@ -18,22 +19,22 @@ WAYS = ["ranked", "vector", "bits"]
 COUNT = 4200  # enough that candidates are gathered, where a smaller collection is scored whole
 
 
-def searcher_of(store):
-    return Searcher(store, Follower.load(store, usable_live_model(store)))
+def follower_of(store):
+    return Follower.load(store, usable_live_model(store))
 
 
-def ask(searcher, **query):
-    return searcher.related([Query(**query)])[0]
+def ask(follower, **query):
+    return follower.searcher().related([Query(**query)])[0]
 
 
-def ids(searcher, **query):
-    return [hit.id for hit in ask(searcher, **query).related]
+def ids(follower, **query):
+    return [hit.id for hit in ask(follower, **query).related]
 
 
 def filled(store, records):
     make_live(store, small_model())
     put(store, records)
-    return searcher_of(store)
+    return follower_of(store)
 
 
 @pytest.fixture(scope="module")
@@ -131,29 +132,29 @@ def test_answers_do_not_depend_on_the_order_of_arrival(large, store, by):
     other = filled(store, [])
     for start in range(COUNT - 700, -1, -700):
         put(store, planted(700, start))
-        other.follower.catch_up()
+        other.catch_up()
     assert ask(other, id="d5", by=by) == ask(large, id="d5", by=by)
 
 
 def test_three_documents_work_without_a_model(store):
     texts = {"a": "the cat sat on a mat", "b": "a cat chased the mouse", "c": "stocks fell sharply", "e": ""}
     put(store, [{"id": id, "text": text} for id, text in texts.items()])
-    searcher = searcher_of(store)
-    assert [ids(searcher, id="a", by=by) for by in WAYS] == [["b"]] * 3
-    assert (ask(searcher, id="a").model, ids(searcher, id="c"), ids(searcher, id="e")) == (None, [], [])
+    follower = follower_of(store)
+    assert [ids(follower, id="a", by=by) for by in WAYS] == [["b"]] * 3
+    assert (ask(follower, id="a").model, ids(follower, id="c"), ids(follower, id="e")) == (None, [], [])
 
 
 def test_an_empty_collection_answers_nothing(store):
-    assert ids(searcher_of(store), text="anything", where=["a=1"]) == []
+    assert ids(follower_of(store), text="anything", where=["a=1"]) == []
 
 
 def test_changes_are_followed_without_a_rebuild(store):
-    searcher = filled(store, planted(60))
-    nearest = ids(searcher, id="d0")[0]
+    follower = filled(store, planted(60))
+    nearest = ids(follower, id="d0")[0]
     put(store, [{"id": nearest, "deleted": True}, {"id": "new", "text": "own0x0x0 own0x0x1 own0x0x2 topic0word1"}])
     put(store, [{"id": "d6", "patch": True, "meta": {"private": True}}])
-    searcher.follower.catch_up()
-    found = ids(searcher, id="d0", k=100, where=["private!=true"])
+    follower.catch_up()
+    found = ids(follower, id="d0", k=100, where=["private!=true"])
     assert found[0] == "new"
     assert not {nearest, "d6"} & set(found)
 
@@ -161,45 +162,45 @@ def test_changes_are_followed_without_a_rebuild(store):
 def test_stored_codes_of_another_model_are_not_used(store):
     before = filled(store, planted(60))
     make_live(store, small_model(1))
-    document, record = searcher_of(store).document("d3"), planted(1, 3)[0]
+    document, record = follower_of(store).searcher().document("d3"), planted(1, 3)[0]
     wanted = small_model(1).encode_texts([f"{record['title']}\n{record['text']}"])
     assert (document.model, document.bits) == (small_model(1).name, wanted.bits.tobytes().hex())
-    assert document.bits != before.document("d3").bits
+    assert document.bits != before.searcher().document("d3").bits
 
 
 @pytest.mark.parametrize("by", WAYS)
 def test_thousands_of_copies_are_one_result_and_harm_no_other(large, store, by, monkeypatch):
-    monkeypatch.setattr(index_module, "MIN_GRAPH_ROWS", 100)
+    monkeypatch.setattr(writer, "MIN_GRAPH_ROWS", 100)
     wanted = ids(large, id="d0", by=by)
     (original,) = planted(1, int(wanted[0][1:]))
     copies = [original | {"id": f"copy{i}"} for i in range(2000)]
-    searcher = filled(store, planted(COUNT) + copies)
-    searcher.index.link(len(searcher.index))
-    hits = ask(searcher, id="d0", by=by).related
+    follower = filled(store, planted(COUNT) + copies)
+    follower.link(len(follower.snapshot))
+    hits = ask(follower, id="d0", by=by).related
     assert sorted(hit.copies for hit in hits) == [0] * 9 + [2000]
     assert {original["id"] if hit.copies else hit.id for hit in hits} == set(wanted)
-    own = ask(searcher, id="copy1", by=by)
+    own = ask(follower, id="copy1", by=by)
     assert not any(hit.id.startswith("copy") or hit.id == original["id"] for hit in own.related)
     assert (len(own.related), len(own.copies)) == (10, 10)
-    assert [len(group) for group in searcher.duplicates()] == [2001]
+    assert [len(group) for group in follower.searcher().duplicates()] == [2001]
 
 
 def test_a_near_copy_is_a_copy(store):
-    searcher = filled(store, [*planted(60), planted(1)[0] | {"id": "again", "text": planted_text(0) + " reposted"}])
-    assert [hit.id for hit in ask(searcher, id="d0").copies] == ["again"]
-    assert ids(searcher, id="d0", collapse=False)[0] == "again"
-    assert [sorted(group) for group in searcher.duplicates()] == [["again", "d0"]]
+    follower = filled(store, [*planted(60), planted(1)[0] | {"id": "again", "text": planted_text(0) + " reposted"}])
+    assert [hit.id for hit in ask(follower, id="d0").copies] == ["again"]
+    assert ids(follower, id="d0", collapse=False)[0] == "again"
+    assert [sorted(group) for group in follower.searcher().duplicates()] == [["again", "d0"]]
 
 
 def test_the_graph_agrees_with_a_scan_after_deletes_and_with_a_tail(store, monkeypatch):
-    monkeypatch.setattr(index_module, "MIN_GRAPH_ROWS", 100)
-    searcher = filled(store, planted(COUNT))
-    searcher.index.link(COUNT)
+    monkeypatch.setattr(writer, "MIN_GRAPH_ROWS", 100)
+    follower = filled(store, planted(COUNT))
+    follower.link(COUNT)
     put(store, [{"id": f"d{i}", "deleted": True} for i in range(0, COUNT, 5)] + planted(300, COUNT))
-    searcher.follower.catch_up()
-    exact, asked = searcher_of(store), [f"d{i}" for i in range(1, 500, 5)]
-    shared = [set(ids(searcher, id=id, by="vector")) & set(ids(exact, id=id, by="vector")) for id in asked]
-    assert (searcher.index.unlinked, exact.index.graph) == (300, None)
+    follower.catch_up()
+    exact, asked = follower_of(store), [f"d{i}" for i in range(1, 500, 5)]
+    shared = [set(ids(follower, id=id, by="vector")) & set(ids(exact, id=id, by="vector")) for id in asked]
+    assert (follower.unlinked, exact.snapshot.graph) == (300, None)
     assert sum(map(len, shared)) >= 980
 
 
@@ -209,10 +210,10 @@ def test_ranking_finds_as_much_without_the_bits_in_a_very_large_collection(large
 
     with_bits = found()
     with monkeypatch.context() as patch:
-        patch.setattr(search_module, "_SCORE_ALL_UP_TO", COUNT)
+        patch.setattr(search_module, "SCORE_ALL_UP_TO", COUNT)
         exact = found()
-    monkeypatch.setattr(search_module, "_RANK_WITH_BITS_UP_TO", 100)
-    monkeypatch.delattr(search_module, "nearest_bits")
+    monkeypatch.setattr(bits_signal, "_SCANNED_UP_TO", 100)
+    monkeypatch.delattr(bits_signal, "nearest_bits")
     assert len(found() & exact) >= len(with_bits & exact) - 10 > 0.9 * len(exact)
 
 
@@ -251,7 +252,7 @@ METAS = {
 )
 def test_conditions(store, where, passing):
     put(store, [{"id": id, "text": f"shared only{id}", "meta": meta, "label": "news"} for id, meta in METAS.items()])
-    assert "".join(sorted(ids(searcher_of(store), text="shared", where=where))) == passing
+    assert "".join(sorted(ids(follower_of(store), text="shared", where=where))) == passing
 
 
 @pytest.mark.parametrize(
@@ -269,11 +270,11 @@ def test_a_text_scores_one_against_itself(large):
 
 
 def test_a_remembered_filter_takes_in_later_batches(store):
-    follower, colours = Follower.load(store, None), ["red", "blue", "red", True, 1, "blue", "red"]
+    follower, colours = Follower.load(store, None), ["red", "blue", "red", True, 2, "blue", "red"]
     for start in range(0, 30, 5):
         put(store, [{"id": n, "text": f"same own{n}", "meta": {"c": colours[n % 7]}} for n in range(start, start + 5)])
         follower.catch_up()
-        for wanted in ("red", "blue", True, 1):
+        for wanted in ("red", "blue", True, 2):
             query = Query(text="same", where={"c": wanted}, k=30, collapse=False)
-            found = {int(hit.id) for hit in Searcher(store, follower).related([query])[0].related}
+            found = {int(hit.id) for hit in follower.searcher().related([query])[0].related}
             assert found == {n for n in range(start + 5) if colours[n % 7] is wanted}

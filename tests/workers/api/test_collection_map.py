@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from indexer.replica.follower import Follower
-from indexer.search.searcher import Searcher
 from tests.support import TOPICS, planted, planted_text, put, small_model
 from workers.api import collection_map
 from workers.api.collection_map import CollectionMap, Sought
@@ -10,7 +9,7 @@ from workers.api.projection import project
 
 
 def searcher_of(store, model):
-    return Searcher(store, Follower.load(store, model))
+    return Follower.load(store, model).searcher()
 
 
 def topic_of(point):
@@ -46,7 +45,7 @@ def test_the_sample_is_bounded_and_stays_in_place(store, monkeypatch):
     assert CollectionMap().map(searcher_of(store, small_model())) == before
 
     put(store, [*planted(20, start=360), {"id": before.points[0].id, "deleted": True}])
-    searcher.follower.catch_up()
+    searcher = searcher_of(store, small_model())
     after = drawing.map(searcher).points
     assert before.points[0].id not in [point.id for point in after]
     assert sum(point in before.points for point in after) > 130

@@ -4,7 +4,6 @@ from urllib.parse import quote
 import pytest
 
 from indexer.replica.follower import Follower
-from indexer.search.searcher import Searcher
 from tests.support import planted, planted_text, put, small_model
 
 AWKWARD_IDS = ["a", "a/", "/a", "a//b", "a/b", "/", "..", ".", "../x", "50%", "%2F", "a b+c?d#e", "é\n", "documents/a"]
@@ -85,11 +84,11 @@ def test_the_export_has_every_document_with_its_codes(http):
 
 def test_an_edit_during_an_export_drops_no_document(store):
     put(store, planted(5))
-    searcher = Searcher(store, Follower.load(store, None))
-    documents = searcher.documents()
+    follower = Follower.load(store, None)
+    documents = follower.searcher().documents()
     first = next(documents)
     put(store, planted(5, seed=1))
-    searcher.follower.catch_up()
+    follower.catch_up()
     assert sorted(document.id for document in [first, *documents]) == ["d0", "d1", "d2", "d3", "d4"]
 
 

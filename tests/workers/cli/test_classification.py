@@ -11,7 +11,6 @@ from dbn.model.model import Model
 from dbn.quality import gate
 from indexer.replica.follower import Follower
 from indexer.search import categories, topics
-from indexer.search.searcher import Searcher
 from indexer.store.coordination import Coordination
 from indexer.store.registry import Registry
 from indexer.store.store import Store
@@ -61,7 +60,8 @@ def test_the_parts_are_in_the_name_and_the_bytes(trained):
 
 def test_conditions_go_by_meta_then_the_label_then_the_prediction(trained, store):
     put(store, [*planted(60), {"id": "blank", "text": ""}])
-    searcher = Searcher(store, Follower.load(store, trained[1]))
+    follower = Follower.load(store, trained[1])
+    searcher = follower.searcher()
 
     def passing(*where):
         return {hit.id for hit in searcher.related([Query(text=planted_text(900), where=list(where), k=99)])[0].related}
@@ -70,7 +70,8 @@ def test_conditions_go_by_meta_then_the_label_then_the_prediction(trained, store
     assert passing("category=sport", "confidence>=0.8") == sport
     d4, d10 = planted(1, 4)[0], planted(1, 10)[0]
     put(store, [d4 | {"label": "chess"}, d10 | {"meta": {"category": "news", "confidence": 0.1}}])
-    searcher.follower.catch_up()
+    follower.catch_up()
+    searcher = follower.searcher()
     assert passing("category=sport", "confidence>=0.8") == sport - {"d4", "d10"}
     assert passing("category=chess", "confidence=1") == {"d4"}
     assert passing("category=news") == passing("confidence<0.2") == {"d10"}

@@ -10,7 +10,6 @@ from pathlib import Path
 import msgspec
 
 from indexer.replica.follower import Follower
-from indexer.search.searcher import Searcher
 from indexer.store import store as store_module
 from indexer.store.records import FORMAT
 from indexer.store.registry import Registry
@@ -37,7 +36,7 @@ EVENTS = [
 def contents(store):
     """All that must stay the same. `ranked` answers are left out, as a later release may rank better."""
     model = Registry(store).live()
-    searcher = Searcher(store, Follower.load(store, model))
+    searcher = Follower.load(store, model).searcher()
     asked = [{"id": "d0"}, {"id": "patched"}, {"text": planted_text(2, seed=2)}]
     answers = searcher.related(
         [Query(**each, by=by, k=5, collapse=False) for each in asked for by in ("vector", "bits")]

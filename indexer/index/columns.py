@@ -1,0 +1,50 @@
+"""Arrays that only grow. The writer appends past what any snapshot reads, so neither waits for the other."""
+
+from array import array
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from dbn.kernels.compiled import Array
+
+
+def with_room(array: Array, size: int) -> Array:
+    """The array, or a copy whose last axis is twice as long, so that copying stays rare. Zeros cost no memory."""
+    if size <= array.shape[-1]:
+        return array
+    grown = np.zeros((*array.shape[:-1], 2 * size), array.dtype)
+    grown[..., : array.shape[-1]] = array
+    return grown
+
+
+class Column:
+    """`values` has all that was appended so far. A reader may keep it: it is replaced, and never changed."""
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        self.values = self._room = np.zeros(0, dtype)
+
+    def extend(self, values: ArrayLike) -> None:
+        new, start = np.asarray(values, self._room.dtype), len(self.values)
+        self._room = with_room(self._room, start + len(new))
+        self._room[start : start + len(new)] = new
+        self.values = self._room[: start + len(new)]
+
+
+class Packed:
+    """A list of byte strings without the 50 bytes that Python spends on each."""
+
+    def __init__(self) -> None:
+        self._data, self._ends = bytearray(), array("q", [0])
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    def __getitem__(self, row: int) -> bytearray:
+        return self._data[self._ends[row] : self._ends[row + 1]]
+
+    def extend(self, items: list[bytes]) -> None:
+        ends = accumulate(map(len, items), initial=len(self._data))
+        next(ends)
+        self._data += b"".join(items)
+        self._ends.extend(ends)

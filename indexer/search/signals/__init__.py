@@ -1,0 +1,21 @@
+"""The ways in which two documents can be alike. A new one is a module that is a `Signal`, and a line here."""
+
+from typing import Protocol
+
+from dbn.kernels.compiled import Array
+from indexer.index.snapshot import Scope, Snapshot
+from indexer.search.probe import Probe
+from indexer.search.signals import bits, terms, vector
+
+
+class Signal(Protocol):
+    """It keeps no state, takes no lock, and reads nothing but its arguments."""
+
+    def candidates(self, snapshot: Snapshot, probe: Probe, scope: Scope, width: int, alone: bool) -> Array:
+        """About `width` promising rows of `scope.with_leaders`. `alone` says that no other signal brings any."""
+
+    def scores(self, snapshot: Snapshot, probe: Probe, rows: Array) -> Array:
+        """For each row a figure from 0 to 1, or `fusion.SILENT`. It depends on the two documents and the model only."""
+
+
+SIGNALS: dict[str, Signal] = {"terms": terms, "vector": vector, "bits": bits}
