@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from dbn.kernels.compiled import Array
 
+_LONGEST_PACKED = 512
+
 
 def with_room(array: Array, size: int) -> Array:
     """The array, or a copy whose last axis is twice as long, so that copying stays rare. Zeros cost no memory."""
@@ -48,3 +50,17 @@ class Packed:
         next(ends)
         self._data += b"".join(items)
         self._ends.extend(ends)
+
+
+class Infos:
+    """The same, but a long one is kept as it came, so that replies can share it and hold no copy."""
+
+    def __init__(self) -> None:
+        self._short, self._long = Packed(), dict[int, bytes]()
+
+    def __getitem__(self, row: int) -> bytes | bytearray:
+        return self._short[row] or self._long[row]
+
+    def extend(self, infos: list[bytes]) -> None:
+        self._long |= {row: info for row, info in enumerate(infos, len(self._short)) if len(info) > _LONGEST_PACKED}
+        self._short.extend([b"" if len(info) > _LONGEST_PACKED else info for info in infos])

@@ -5,17 +5,22 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from enum import IntEnum
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from nearkin.schema.booleans import truth
 from nearkin.schema.conditions import Scalar
 
-EQUAL, NUMBERS, DATES = range(3)
 DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,300})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _LONGEST_REMEMBERED_NAME = 100
+_EXACT_BELOW = 2**53
+
+
+class Kind(IntEnum):
+    EQUAL, PRESENT, NUMBER, HUGE_NUMBER, DATE = range(5)
 
 
 class Key(NamedTuple):
@@ -47,24 +52,24 @@ class MetaBatch:
 
     def __init__(self, metas: Sequence[dict[str, Any]]) -> None:
         self.metas = metas
-        self.entries: list[tuple[int, int, float, list[int]]] = []  # a kind, a key, a value and the rows that have it
+        self.entries: list[tuple[Kind, int, complex, list[int]]] = []  # with a key, a value and the rows that have it
         self._rows_with: dict[tuple[int, type, Any], list[int]] = defaultdict(list)
         for row, meta in enumerate(metas):
             if meta:
                 self._gather(row, ROOT, meta, False)
         for (key, _, value), rows in self._rows_with.items():
-            self.entries += [(EQUAL, key, identity, rows) for identity in _stored_identities(value)]
-            if (number := as_number(value)) is not None:
-                self.entries.append((NUMBERS, key, number, rows))
-            elif (date := as_date(value)) is not None:
-                self.entries.append((DATES, key, date, rows))
+            self.entries.append((Kind.PRESENT, key, 0, rows))
+            if value is not None:
+                self.entries += [(kind, key, each, rows) for kind, each in _readings(value)]
 
     def _gather(self, row: int, key: Key, value: Any, as_spelt: bool) -> None:
         """A nested object is reached by a dotted key, and a list matches by any of its items.
 
         A key's case counts only beside another spelling of it, which must not pass for it.
         """
-        if (kind := type(value)) is dict:
+        if (kind := type(value)) is dict or kind is list:
+            self._rows_with[key.spelt if as_spelt else key.folded, kind, None] += [row] * (key is not ROOT)
+        if kind is dict:
             children = list(map(key.child, value))
             folded = [child.folded for child in children]
             spellings = Counter(folded) if len(set(folded)) < len(folded) else {}
@@ -75,6 +80,15 @@ class MetaBatch:
                 self._gather(row, key, item, as_spelt)
         elif value is not None:
             self._rows_with[key.spelt if as_spelt else key.folded, kind, value].append(row)
+
+
+def _readings(value: Scalar) -> list[tuple[Kind, complex]]:
+    readings: list[tuple[Kind, complex]] = [(Kind.EQUAL, identity) for identity in _stored_identities(value)]
+    if (number := as_number(value)) is not None:
+        readings.append((Kind.NUMBER, number) if abs(number) < _EXACT_BELOW else (Kind.HUGE_NUMBER, exactly(number)))
+    elif (date := as_date(value)) is not None:
+        readings.append((Kind.DATE, date))
+    return readings
 
 
 def _identity(value: Scalar) -> int:
@@ -109,12 +123,20 @@ def asked_identities(value: Scalar) -> set[int]:
 
 
 def as_number(value: Scalar) -> float | None:
-    if isinstance(value, bool) or (isinstance(value, str) and not _NUMBER.fullmatch(value)):
+    """An int where it is written as one."""
+    if not isinstance(value, str):
+        return None if isinstance(value, bool) else value
+    if not (match := _NUMBER.fullmatch(value)):
         return None
+    return float(value) if match[2] or match[3] else int(value)
+
+
+def exactly(number: float) -> complex:
+    """The nearest float, and what it lacks. numpy orders complex numbers by just those, in turn."""
     try:
-        return float(value)
+        return complex(number, number - int(float(number)) if isinstance(number, int) else 0)
     except OverflowError:
-        return math.inf if value > 0 else -math.inf  # type: ignore[operator]
+        return complex(math.inf if number > 0 else -math.inf)
 
 
 def as_date(value: Scalar) -> float | None:

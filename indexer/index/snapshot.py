@@ -1,24 +1,27 @@
 """One model's view of a collection at one moment."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from dbn.kernels.compiled import Array
 from dbn.model.lexicon import Lexicon
 from dbn.model.model import Codes, Model
-from indexer.index.columns import Packed
+from indexer.index.columns import Infos
 from indexer.index.crowds import Crowds
 from indexer.index.filters import Derived, Filters
 from indexer.index.graph import GraphView
 from indexer.index.ids import Ids
 from indexer.index.postings import Postings
 from indexer.index.rows import Rows
-from nearkin.schema.conditions import Condition
+from nearkin.schema.conditions import Clause
 from nearkin.schema.errors import UnknownDocument
 
-_REMEMBERED_SCOPES = 8
+T = TypeVar("T")
+
+_REMEMBERED = 16
 
 
 class Scope(NamedTuple):
@@ -43,7 +46,7 @@ class Snapshot:
     alive: Array
     documents: int
     ids: Ids
-    infos: Packed
+    infos: Infos
     rows: Rows
     postings: Postings
     crowds: Crowds
@@ -51,7 +54,8 @@ class Snapshot:
     filters: Filters
     categories: Derived[str]
     confidences: Derived[float]
-    _scopes: dict[str, Scope] = field(default_factory=dict)
+    filtered: bool = False
+    _made: dict[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return self.documents
@@ -80,12 +84,25 @@ class Snapshot:
     def codes(self, rows: Array | list[int]) -> Codes:
         return self.rows.codes(rows, *self.code_sizes)
 
-    def scope(self, conditions: list[Condition]) -> Scope:
-        if not (scope := self._scopes.get(name := repr(conditions))):
-            allowed = self.alive & self.filters.passing(conditions, len(self.alive)) if conditions else self.alive
-            size = int(np.count_nonzero(allowed)) if conditions else self.documents
-            scope = Scope(allowed, size, bool(conditions), *self.crowds.reachable(allowed))
-            if len(self._scopes) >= _REMEMBERED_SCOPES:
-                self._scopes.clear()
-            self._scopes[name] = scope
-        return scope
+    def scope(self, clauses: list[Clause]) -> Scope:
+        def make() -> Scope:
+            passing = self.within(clauses)
+            return Scope(passing.alive, len(passing), passing.filtered, *self.crowds.reachable(passing.alive))
+
+        return self._remembered(f"scope {clauses}", make)
+
+    def within(self, clauses: list[Clause]) -> "Snapshot":
+        """The same, as if the documents that fail the clauses had been deleted."""
+
+        def make() -> Snapshot:
+            alive = self.alive & self.filters.passing(clauses, len(self.alive))
+            return replace(self, alive=alive, documents=int(np.count_nonzero(alive)), filtered=True, _made={})
+
+        return self._remembered(f"within {clauses}", make) if clauses else self
+
+    def _remembered(self, name: str, make: Callable[[], T]) -> T:
+        if (made := self._made.get(name)) is None:
+            if len(self._made) >= _REMEMBERED:
+                self._made.clear()
+            made = self._made[name] = make()
+        return made

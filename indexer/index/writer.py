@@ -10,7 +10,7 @@ from dbn.model.classifier import Classifier
 from dbn.model.lexicon import Lexicon, Weighted
 from dbn.model.model import Model
 from dbn.text.bags import hash_words
-from indexer.index.columns import Packed, with_room
+from indexer.index.columns import Infos, with_room
 from indexer.index.crowds import ALONE, CrowdsWriter
 from indexer.index.filters import Derived, Filters
 from indexer.index.graph import Graph, GraphView
@@ -59,7 +59,7 @@ class IndexWriter:
         self._model = source if isinstance(source, Model) else None
         self._lexicon = source.lexicon if isinstance(source, Model) else source
         self._classifier = self._model.classifier if self._model else None
-        self._ids, self._infos, self._live = Ids(expected), Packed(), 0
+        self._ids, self._infos, self._live = Ids(expected), Infos(), 0
         self._rows = reserved(self.prepare([]).rows, expected + 1)
         self._alive, self._alive_is_published = np.zeros(len(self._rows.ties), np.bool_), False
         self._categories, self._confidences = Derived[str]("category"), Derived[float]("confidence")

@@ -1,20 +1,25 @@
 """One query on one snapshot: make the probe, retrieve candidates, then score and merge."""
 
+import time
+
 import numpy as np
 
 from dbn.kernels.compiled import Array
 from indexer.index.snapshot import Snapshot
-from indexer.search import collector
+from indexer.search import collector, freshness
 from indexer.search.collector import Ranking
 from indexer.search.probe import Probe
 from indexer.search.signals import SIGNALS
 from nearkin.schema import conditions
+from nearkin.schema.durations import seconds
 from nearkin.schema.queries import MAX_RESULTS, Query
 
 # How many results each round of searching is good for. Most queries end in the first, which costs least.
 DEPTHS = (20, 100, MAX_RESULTS)
 _SPARE = 8
 _VARIED_FROM = 100
+_WIDER_FOR_FRESH = 8
+_CLOCK_SECONDS = 60  # so that the pages of one answer are nearly always cut from one order
 SCORE_ALL_UP_TO = 1000
 
 
@@ -54,7 +59,7 @@ class Search:
         needed = min(needed, depth)
         wanted = max(depth, _VARIED_FROM) if query.diversity else needed
         depth = max(depth, wanted)
-        width = depth + depth // 4 + _SPARE + len(self._hidden)
+        width = (depth + depth // 4 + _SPARE) * (_WIDER_FOR_FRESH if query.fresh else 1) + len(self._hidden)
         while True:
             complete = self._scope.size <= max(SCORE_ALL_UP_TO, 2 * width)
             candidates, unlisted, added = self._everything() if complete else self._retrieve(width, depth)
@@ -96,6 +101,9 @@ class Search:
         if self._unliked:
             against = np.max([self._against(probe, rows) for probe in self._unliked], axis=0)
             scores *= scores**2 / (scores**2 + against**2).clip(1e-12)
+        if key := self._query.fresh:
+            now = time.time() // _CLOCK_SECONDS * _CLOCK_SECONDS
+            scores *= freshness.factors(self._snapshot, rows, key, seconds(self._query.half_life), now + _CLOCK_SECONDS)
         return scores
 
     def _against(self, probe: Probe, rows: Array) -> Array:

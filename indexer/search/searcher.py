@@ -15,12 +15,14 @@ from indexer.search.probe import probes_of
 from indexer.search.search import SCORE_ALL_UP_TO, Search
 from indexer.store.records import Record, decode_info
 from indexer.store.store import Store
+from nearkin.schema import conditions
+from nearkin.schema.conditions import Where
 from nearkin.schema.queries import Answer, Document, Hit, Query
 
 _DOCUMENTS_PER_STEP = 200
 
 # From a stored info to something with its `title`, `meta` and `label`.
-InfoReader = Callable[[bytearray], Any]
+InfoReader = Callable[[bytes | bytearray], Any]
 
 
 class Searcher:
@@ -28,6 +30,11 @@ class Searcher:
 
     def __init__(self, store: Store, latest: Callable[[], Snapshot]) -> None:
         self.store, self._latest, self.snapshot = store, latest, latest()
+
+    def within(self, where: Where | None) -> "Searcher":
+        """One to which the documents that fail these conditions are unknown, whatever it is asked."""
+        clauses, latest = conditions.parse(where), self._latest
+        return Searcher(self.store, lambda: latest().within(clauses))
 
     def related(self, queries: Sequence[Query]) -> list[Answer]:
         """Raises `UnknownDocument` or `BadInput` for the first query that cannot be answered."""

@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta
 
+from nearkin.schema.conditions import Where
+from nearkin.schema.durations import seconds
 from nearkin.schema.errors import BadInput
 from nearkin.schema.events import MAX_TEXT_BYTES
 
@@ -26,7 +28,7 @@ class Query(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fie
     like: Annotated[list[Id], Meta(max_length=MAX_EXAMPLES)] = []
     unlike: Annotated[list[Id], Meta(max_length=MAX_EXAMPLES)] = []
     exclude: Annotated[list[Id], Meta(max_length=MAX_EXCLUDED)] = []
-    where: dict[str, Any] | list[str] = []
+    where: Where | None = []
     k: Annotated[int, Meta(ge=1, le=MAX_RESULTS)] = 10
     offset: Annotated[int, Meta(ge=0, lt=MAX_RESULTS)] = 0
     by: By = "ranked"
@@ -34,10 +36,14 @@ class Query(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fie
     diversity: Fraction = 0.0
     collapse: bool = True
     why: bool = False
+    fresh: str | None = None
+    half_life: str | float = "30d"
 
     def __post_init__(self) -> None:
         if (self.id is not None) + (self.text is not None) + bool(self.like) != 1:
             raise BadInput("ask by exactly one of `id`, `text` and `like`")
+        if self.half_life != "30d" and seconds(self.half_life) and not self.fresh:
+            raise BadInput("`half_life` needs `fresh`, the key of meta that holds the date")
         if self.offset + self.k > MAX_RESULTS:
             raise BadInput(f"`offset` + `k` is {self.offset + self.k:,}, over the limit of {MAX_RESULTS:,}")
 

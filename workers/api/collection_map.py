@@ -74,7 +74,7 @@ class _Layout(NamedTuple):
 
 class _Documents(NamedTuple):
     ids: list[str]
-    infos: list[bytearray]
+    infos: list[bytes | bytearray]
     vectors: Array
     topics: list[int | None]
 

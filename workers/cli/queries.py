@@ -36,6 +36,8 @@ def related(
     exclude: Annotated[list[str] | None, Option(help="Leave out this id.")] = None,
     min_score: Annotated[float, Option(help="Leave out results that score less.")] = 0.0,
     diversity: Annotated[float, Option(help="From 0 to 1: favour results that are unlike each other.")] = 0.0,
+    fresh: Annotated[str | None, Option(help="Prefer newer documents, by the date under this key of meta.")] = None,
+    half_life: Annotated[str, Option(help="With --fresh: the age at which half of the preference is gone.")] = "30d",
     offset: Annotated[int, Option(help="Skip this many results.")] = 0,
     collapse: Annotated[bool, Option(help="Show copies of a document as one result.")] = True,
     why: Annotated[bool, Option("--why", help="Show the words that each result shares with the query.")] = False,
@@ -45,7 +47,13 @@ def related(
     if bool(ids) + (text is not None) + (queries is not None) != 1:
         raise BadInput("ask by exactly one of an id, --text and --queries")
     options: dict[str, Any] = {"k": k, "by": by, "where": where or [], "offset": offset, "why": why}
-    options |= {"min_score": min_score, "diversity": diversity, "collapse": collapse}
+    options |= {
+        "min_score": min_score,
+        "diversity": diversity,
+        "collapse": collapse,
+        "fresh": fresh,
+        "half_life": half_life,
+    }
     checked_query(text="", **options)  # before the wait for the index
     with open_searcher(settings) as searcher:
         options |= {"unlike": stored_ids(searcher, unlike), "exclude": stored_ids(searcher, exclude)}

@@ -21,7 +21,7 @@ def test_memory_is_linear_in_the_size_of_meta(key):
     filters.extend(0, MetaBatch(metas))
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert (kept < 120 * 25_000, peak < 1000 * 25_000) == (True, True)
+    assert (kept < 150 * 25_000, peak < 1000 * 25_000) == (True, True)
     assert filters.passing(parse({f"{key}3.s3x7": {"gte": 7}}), 10).nonzero()[0].tolist() == [3]
 
 
@@ -46,3 +46,10 @@ def test_true_and_false_stand_for_all_their_spellings():
     assert passing(metas, ["p!=False"]) == [0, 1, 2, 3, 4, 9, 10]
     assert passing(metas, ["p=t"]) == [0, 1]
     assert passing(metas, ["p=1"]) == [4]
+
+
+@pytest.mark.parametrize("spell", [int, str])
+def test_ranges_are_exact_past_the_precision_of_floats(spell):
+    metas = [{"ns": spell(2**62 + step)} for step in range(4)] + [{"ns": float(2**62)}, {"ns": 5}]
+    assert passing(metas, [f"ns>{2**62 + 1}"]) == [2, 3]
+    assert passing(metas, {"ns": {"lte": 2**62}}) == [0, 4, 5]

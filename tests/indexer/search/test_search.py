@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 
@@ -248,6 +250,18 @@ METAS = {
         ({"private": {"not": True}, "tenant": "007"}, "a"),
         ({"lang": "en,de"}, ""),
         ({"lang": []}, ""),
+        (["lang=en OR year>2020"], "ab"),
+        (["lang=fr or tags EXISTS", "year<2020"], "a"),
+        (['author.name="Li OR lang=en"'], ""),
+        (["lang=en or de"], ""),
+        (["author EXISTS"], "b"),
+        (["private not exists"], "abd"),
+        ({"or": [{"lang": "fr", "private": True}, {"lang": {"exists": False}}]}, "cd"),
+        ({"and": [{"or": [{"lang": "en"}, {"lang": "de"}]}, {"or": [{"year": 2021}, {"year": 2020}]}]}, "b"),
+        ({"or": ["a value"]}, ""),
+        ([f"tenant>{2**53}"], "c"),
+        ({"tenant": {"lt": 2**53 + 1}}, "b"),
+        ({"tenant": {"lte": 10**400}}, "bc"),
     ],
 )
 def test_conditions(store, where, passing):
@@ -256,7 +270,18 @@ def test_conditions(store, where, passing):
 
 
 @pytest.mark.parametrize(
-    "where", [["lang"], ["year>soon"], ["year=>1"], ["year>1,2"], {"a": {"near": 1}}, {"a": None}, {"a": {}}]
+    "where",
+    [
+        ["lang"],
+        ["year>soon"],
+        ["year=>1"],
+        ["year>1,2"],
+        {"a": {"near": 1}},
+        {"a": None},
+        {"a": {}},
+        {"a": {"exists": 1}},
+        ["a=1 OR " * 32 + "a=1"],
+    ],
 )
 def test_a_bad_condition_is_refused(large, where):
     with pytest.raises(BadInput):
@@ -278,3 +303,25 @@ def test_a_remembered_filter_takes_in_later_batches(store):
             query = Query(text="same", where={"c": wanted}, k=30, collapse=False)
             found = {int(hit.id) for hit in follower.searcher().related([query])[0].related}
             assert found == {n for n in range(start + 5) if colours[n % 7] is wanted}
+
+
+def test_fresh_prefers_newer_documents_but_no_poor_match(store):
+    now, text = time.time(), "rye sourdough loaf"
+    dates = {"undated": None, "ancient": "2001-01-01", "old": "2003-05-01T10:00", "month": 1000 * (now - 30 * 86400)}
+    put(store, [{"id": id, "text": text, "meta": {"at": at}} for id, at in (dates | {"new": now + 999}).items()])
+    put(store, [{"id": "poor", "text": "loaf " + planted_text(1), "meta": {"at": now}}])
+    hits = ask(follower_of(store), text=text, fresh="at", half_life="30d", collapse=False).related
+    assert [hit.id for hit in hits] == ["new", "month", "old", "ancient", "undated", "poor"]
+    assert [round(hit.score / hits[0].score, 2) for hit in hits[1:3]] == [0.7, 0.4]
+
+
+def test_within_conditions_other_documents_are_unknown(large):
+    searcher = large.searcher().within({"topic": 1, "number": {"lt": 100}})
+    wanted = {f"d{number}" for number in range(1, 100, TOPICS)}
+    assert {document.id for document in searcher.documents()} == wanted
+    assert {hit.id for hit in searcher.related([Query(id="d1", k=99, where=["topic!=9"])])[0].related} == wanted - {
+        "d1"
+    }
+    for query in (Query(id="d0"), Query(like=["d1", "d0"]), Query(id="d1", unlike=["d0"])):
+        with pytest.raises(UnknownDocument):
+            searcher.related([query])
