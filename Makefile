@@ -7,7 +7,7 @@ UV := .cache/uv/bin/uv
 NEED := @sh ops/system-packages.sh
 INSTALL := $(UV) pip install --python .venv --constraints requirements.lock
 
-.PHONY: run test lint bench chaos kafka lock servers
+.PHONY: run test test-bounds fuzz lint bench chaos kafka lock servers
 
 run: .venv/.all  ## the demo; or your own documents, with DOCS=path
 	$(BIN)/nearkin demo $(if $(DOCS),"$(DOCS)") $(ARGS)
@@ -15,6 +15,12 @@ run: .venv/.all  ## the demo; or your own documents, with DOCS=path
 test: .venv/.dev servers
 	$(NEED) prometheus promtool wget chromium openssl
 	$(BIN)/python -m pytest $(ARGS)
+
+test-bounds: .venv/.dev servers  ## the kernels' tests again, with every index checked
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.cache/bounds $(BIN)/python -m pytest tests/dbn tests/indexer/index tests/indexer/search $(ARGS)
+
+fuzz: .venv/.dev  ## our own parsers, on hostile input: make fuzz ARGS="--minutes 60"
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.cache/bounds $(BIN)/python -m tests.fuzz $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

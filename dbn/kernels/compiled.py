@@ -45,7 +45,9 @@ def _cached(function: F, nogil: bool = True, **options: Any) -> F:
     # numba's cache goes by a kernel's name and its own file, and would miss a change to what it calls or reads.
     source = Path(function.__code__.co_filename)
     depth = function.__module__.count(".") + (source.name == "__init__.py")
-    function.__qualname__ += "_" + _digest_of_imports(source, source.parents[depth])
+    function.__qualname__ += (
+        "_" + _digest_of_imports(source, source.parents[depth]) + "_checked" * bool(numba.config.BOUNDSCHECK)
+    )
     return cast(F, numba.njit(cache=True, nogil=nogil, error_model="numpy", **options)(function))
 
 

@@ -1,7 +1,7 @@
 """Vectors that a kernel can keep in registers, for the loops that LLVM does not vectorise well by itself.
 
 No instruction is named here. LLVM splits a vector to fit the CPU's registers, so the same code runs anywhere.
-Arrays must be contiguous, and an index counts items from the start and is not checked.
+Arrays must be contiguous. An index counts items from the start, and is checked only with `NUMBA_BOUNDSCHECK=1`.
 """
 
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, register_model
 
@@ -35,6 +36,14 @@ def _pick(builder: Any, lanes: Any, positions: Any) -> Any:
     return builder.shuffle_vector(lanes, lanes, ir.VectorType(ir.IntType(32), len(positions))(list(positions)))
 
 
+def _address(context: Any, builder: Any, array: Any, args: Any, lanes: Any) -> Any:
+    if numba.config.BOUNDSCHECK:
+        size = context.make_array(array)(context, builder, args[0]).nitems
+        for index in (args[1], builder.add(args[1], args[1].type(lanes.count - 1))):
+            cgutils.do_boundscheck(context, builder, index, size)
+    return address(context, builder, array, args, lanes)
+
+
 def _repeat(builder: Any, value: Any, count: int) -> Any:
     return _pick(builder, builder.bitcast(value, ir.VectorType(value.type, 1)), [0] * count)
 
@@ -45,7 +54,7 @@ def load(typing_context: Any, array: Any, at: Any, count: Any) -> Any:
     lanes = _Lanes(array.dtype, count.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(address(context, builder, array, args, context.get_value_type(lanes)), align=1)
+        return builder.load(_address(context, builder, array, args, context.get_value_type(lanes)), align=1)
 
     return lanes(array, numba.int64, count), emit
 
@@ -53,7 +62,7 @@ def load(typing_context: Any, array: Any, at: Any, count: Any) -> Any:
 @intrinsic
 def store(typing_context: Any, array: Any, at: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], address(context, builder, array, args, args[2].type), align=1)
+        builder.store(args[2], _address(context, builder, array, args, args[2].type), align=1)
 
     return numba.void(array, numba.int64, lanes), emit
 

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
+import msgspec
 import typer
 from typer import Argument, Option
 
@@ -29,6 +30,7 @@ def related(
     ] = None,
     text: Annotated[str | None, Option(help="Ask by this text.")] = None,
     queries: Annotated[str | None, Option(help="Ask by the text of each record in this file or folder.")] = None,
+    every: Annotated[bool, Option("--all", help="Answer for every document that meets --where.")] = False,
     k: Annotated[int, Option("-k", help="How many results.")] = 10,
     by: Annotated[By, Option(help="All signals together, or one code alone.")] = "ranked",
     where: Annotated[list[str] | None, Option(help="A condition on meta: lang=en,de or 'year>=2020'.")] = None,
@@ -44,8 +46,8 @@ def related(
     json: Json = False,
 ) -> None:
     """Show the documents related to a document or a text."""
-    if bool(ids) + (text is not None) + (queries is not None) != 1:
-        raise BadInput("ask by exactly one of an id, --text and --queries")
+    if bool(ids) + (text is not None) + (queries is not None) + every != 1:
+        raise BadInput("ask by exactly one of an id, --text, --queries and --all")
     options: dict[str, Any] = {"k": k, "by": by, "where": where or [], "offset": offset, "why": why}
     options |= {
         "min_score": min_score,
@@ -57,6 +59,8 @@ def related(
     checked_query(text="", **options)  # before the wait for the index
     with open_searcher(settings) as searcher:
         options |= {"unlike": stored_ids(searcher, unlike), "exclude": stored_ids(searcher, exclude)}
+        if every:
+            return _answer_all(searcher, options, json)
         if queries is not None:
 
             def answer_texts(texts: list[str]) -> list[Answer]:
@@ -65,6 +69,18 @@ def related(
             raise typer.Exit(answer_file(settings, queries, answer_texts, print_answer, json))
         (answer,) = searcher.related([checked_query(text=text, like=stored_ids(searcher, ids), **options)])
         print_json(answer) if json else print_answer(answer)
+
+
+def _answer_all(searcher: "Searcher", options: dict[str, Any], json: bool) -> None:
+    """In order of id, so that a site's build is repeatable."""
+    among = searcher.within(options["where"]).snapshot
+    ids = sorted(among.ids[row].decode() for row in among.alive.nonzero()[0].tolist())
+    for id, answer in zip(ids, searcher.answers([Query(id=id, **options) for id in ids]), strict=True):
+        if json:
+            print_json({"id": id} | msgspec.to_builtins(answer))
+        else:
+            print(plain(id), flush=True)
+            print_answer(answer, "  ")
 
 
 def duplicates(settings: Settings, json: Json = False) -> None:
