@@ -1,16 +1,13 @@
 """Cutting a document in two. Whatever finds one half from the other has recognised the document, without a label."""
 
-from itertools import pairwise
-
 import numpy as np
 
 from dbn.kernels.compiled import Array
-from dbn.text.bags import LETTERS_AT_ONCE, Bags, code_points, offsets_of, pack
+from dbn.text.bags import Bags
 
 MIN_TERMS = 4  # in each half
 
 _LONGEST_WORD = 30
-_PACKING_SLACK = 64
 
 
 def halve_text(text: str) -> tuple[str, str]:
@@ -27,22 +24,9 @@ def halve_bags(bags: Bags, seed: int) -> tuple[Bags, Bags]:
     """
     counts = bags.terms.counts
     dealt = np.random.default_rng(seed).binomial(counts, 0.5).astype(counts.dtype)
-    return _recounted(bags, dealt), _recounted(bags, counts - dealt)
+    return bags.with_counts(dealt), bags.with_counts(counts - dealt)
 
 
 def long_enough(firsts: Bags, seconds: Bags) -> Array:
     """The rows whose halves both say something."""
     return np.flatnonzero(np.minimum(np.diff(firsts.terms.indptr), np.diff(seconds.terms.indptr)) >= MIN_TERMS)
-
-
-def _recounted(bags: Bags, counts: Array) -> Bags:
-    kept = counts > 0
-    words, counts = bags.spell(kept), counts[kept]
-    characters, offsets = code_points("".join(words) + " " * LETTERS_AT_ONCE), offsets_of(words)
-    blobs = []
-    for start, end in pairwise(np.append(0, kept.cumsum())[bags.terms.indptr]):
-        room = 4 * (offsets[end] - offsets[start] + end - start)
-        out = np.empty(room + _PACKING_SLACK, np.uint8)
-        _, size = pack(characters, offsets[start:end], offsets[start + 1 : end + 1], counts[start:end], room, out, 0)
-        blobs.append(out[:size].tobytes())
-    return Bags.from_blobs(blobs)

@@ -1,14 +1,21 @@
-"""The words of a collection with their document frequencies, and the term weights that follow from them."""
+"""The words of a collection with their stems and document frequencies, and the term weights that follow from them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dbn.errors import ModelError
 from dbn.kernels.compiled import Array, kernel
 from dbn.kernels.table import get, new_table, put
-from dbn.text.bags import MAX_COUNT, Bags, Terms, hash_words
+from dbn.model.tensors import read, read_strings, to_json
+from dbn.text import languages
+from dbn.text.bags import MAX_COUNT, Bags, Terms
+from dbn.text.frequencies import document_frequencies
+from dbn.text.hashing import hash_words
+from dbn.text.stemming import Forms
 
 # A rarer word could give away a document that has since been deleted.
 MIN_FREQUENCY = 3
@@ -24,6 +31,8 @@ class Weighted(NamedTuple):
     indptr: NDArray[np.int64]
     hashes: NDArray[np.uint32]
     counts: NDArray[np.uint16]
+    exact: NDArray[np.uint32]
+    titled: NDArray[np.bool_]
     positions: NDArray[np.int32]
     weights: NDArray[np.float32]
 
@@ -32,43 +41,166 @@ class Weighted(NamedTuple):
         return np.diff(np.append(0, values.cumsum(dtype=np.float64))[self.indptr])
 
 
-class Lexicon:
-    """Words, most frequent first. A word that is absent weighs as a very rare one, so new words still match."""
+class Stems(NamedTuple):
+    """For each entry of `Terms`. Entries with the same one of `Terms.hashes` have the same stem."""
 
-    def __init__(self, words: Sequence[str], frequencies: Array, documents: int) -> None:
-        self.words = list(words)
-        self.frequencies = np.asarray(frequencies, np.int32)
-        self.documents = documents
-        # The last entry serves position -1.
-        self._idf = np.log((documents + 2) / np.append(self.frequencies, _ASSUMED_FREQUENCY)).astype(np.float32)
+    hashes: NDArray[np.uint32]
+    positions: NDArray[np.int32]  # of the commonest word with this stem, or -1
+    idf: NDArray[np.float32]  # by the documents that have any form of the word
+
+
+class Lexicon:
+    """Words, most frequent first. A word that is absent weighs as a very rare one, so new words still match.
+
+    Thread-safe. Without `forms` and `stem_frequencies`, as in a model of analyzer 1, it estimates them when asked.
+    """
+
+    def __init__(
+        self,
+        words: Sequence[str],
+        frequencies: Array,
+        documents: int,
+        forms: Forms | None = None,
+        stem_frequencies: Array | None = None,
+    ) -> None:
+        self.words, self.frequencies, self.documents = list(words), np.asarray(frequencies, np.int32), documents
+        if len(self.words) != len(self.frequencies):
+            raise ModelError(f"the lexicon has {len(self.words)} words and {len(self.frequencies)} frequencies")
+        self._idf = self._inverse(self.frequencies)
         self.idf = self._idf[:-1]
-        self._slots = _build_slots(hash_words(self.words))
+        self._slots = _first_positions(hash_words(self.words))
+        self._fitted = forms is not None and stem_frequencies is not None
+        if forms is not None and stem_frequencies is not None:
+            self._forms, self.stem_frequencies = forms, stem_frequencies
 
     @classmethod
     def fit(cls, bags: Bags) -> Self:
-        """Copies of a document count once."""
+        """Copies of a document count once, and so do a word's spellings, of which it keeps the commonest."""
         bags = bags.take(np.sort(bags.distinct()))
-        _, first_uses, frequencies = np.unique(bags.terms.hashes, return_index=True, return_counts=True)
-        kept = np.argsort(-frequencies, kind="stable")[: min(MAX_WORDS, int((frequencies >= MIN_FREQUENCY).sum()))]
-        wanted = np.zeros(len(bags.terms.hashes), np.bool_)
-        wanted[first_uses[kept]] = True
-        words = bags.spell(wanted)
-        return cls([words[i] for i in first_uses[kept].argsort().argsort()], frequencies[kept], len(bags))
+        terms = bags.terms
+        first_uses, frequencies = document_frequencies(terms.indptr, terms.hashes)
+        common = min(MAX_WORDS, int((frequencies >= MIN_FREQUENCY).sum()))
+        kept = np.lexsort((terms.hashes[first_uses], -frequencies))[:common]
+        positions = _look_up(_first_positions(terms.hashes[first_uses[kept]]), terms.hashes)
+        words = _commonest_spellings(bags, positions, first_uses[kept])
+        spoken = languages.detect(terms)
+        of_entries = np.repeat(spoken.astype(np.uint8), np.diff(terms.indptr))
+        votes = {
+            languages.NAMES[number]: np.bincount(positions[of_entries == number] + 1, minlength=common + 1)[1:]
+            for number in languages.commonest_first(spoken)
+        }
+        forms = Forms.fit(words, votes)
+        stems = _stem_hashes(bags, positions, forms)
+        first_stems, stem_frequencies = document_frequencies(terms.indptr, stems)
+        own = _look_up(_first_positions(stems[first_stems]), forms.stems)
+        return cls(words, frequencies[kept], len(bags), forms, stem_frequencies[own])
 
     def __len__(self) -> int:
         return len(self.words)
 
+    def find(self, words: Sequence[str]) -> NDArray[np.int32]:
+        """Each word's position, whatever its accents, or -1."""
+        return _look_up(self._slots, hash_words(words))
+
     def weigh(self, terms: Terms) -> Weighted:
         return Weighted(*terms, *_weigh(terms.hashes, terms.counts, self._slots, self._idf, _SUBLINEAR))
 
+    def stems(self, bags: Bags) -> Stems:
+        hashes = _stem_hashes(bags, _look_up(self._slots, bags.terms.hashes), self._forms)
+        slots, idf = self._by_stem
+        positions = _look_up(slots, hashes)
+        return Stems(hashes, positions, idf[positions])
+
+    @cached_property
+    def stem_frequencies(self) -> NDArray[np.int32]:
+        """By position: how many documents have any form of the word."""
+        groups = np.unique(self._forms.stems, return_inverse=True)[1]
+        absent = np.bincount(groups, np.log1p(-(self.frequencies / (self.documents + 1)).clip(0, 0.999999)))
+        estimate = np.rint(-np.expm1(absent) * (self.documents + 1))[groups]  # as if its forms were independent
+        return estimate.clip(1, max(self.documents, 1)).astype(np.int32)
+
+    def tensors(self) -> dict[str, Array]:
+        tensors = {
+            "words": np.frombuffer("\n".join(self.words).encode(), np.uint8),
+            "frequencies": self.frequencies,
+            "documents": np.array([self.documents], np.int64),
+        }
+        if self._fitted:
+            tensors |= {"languages": to_json(self._forms.languages), "word_languages": self._forms.word_languages}
+            tensors |= {"stems": self._forms.stems, "stem_frequencies": self.stem_frequencies}
+        return tensors
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, Array]) -> Self:
+        words = read(tensors, "words", np.uint8, None).tobytes().decode(errors="replace").split("\n")
+        documents = int(read(tensors, "documents", np.int64, 1)[0])
+
+        def counted(name: str) -> Array:
+            frequencies = read(tensors, name, np.int32, len(words))
+            if not 0 < frequencies.min() <= frequencies.max() <= documents < 1 << 31:
+                raise ModelError(f"the tensor {name} has counts that {documents} documents cannot give")
+            return frequencies
+
+        if "stems" not in tensors:
+            return cls(words, counted("frequencies"), documents)
+        names = read_strings(tensors, "languages", 1)
+        if unknown := [name for name in names if name not in languages.LANGUAGES]:
+            raise ModelError(f"the model is for {unknown[0]!r:.40}, which this release cannot stem")
+        spoken, stems = (
+            read(tensors, "word_languages", np.uint8, len(words)),
+            read(tensors, "stems", np.uint32, len(words)),
+        )
+        return cls(words, counted("frequencies"), documents, Forms(names, spoken, stems), counted("stem_frequencies"))
+
+    @cached_property
+    def _forms(self) -> Forms:
+        """With no documents to go by, all words are in the language whose markers are commonest."""
+        counts = np.append(self.frequencies, 0)
+        marked = {name: counts[self.find(each.markers.split())].sum() for name, each in languages.LANGUAGES.items()}
+        return Forms.fit(self.words, {max(marked, key=marked.__getitem__): self.frequencies})
+
+    @cached_property
+    def _by_stem(self) -> tuple[Array, Array]:
+        return _first_positions(self._forms.stems), self._inverse(self.stem_frequencies)
+
+    def _inverse(self, frequencies: Array) -> Array:
+        """The last entry serves position -1."""
+        return np.log((self.documents + 2) / np.append(frequencies, _ASSUMED_FREQUENCY)).astype(np.float32)
+
+
+def _commonest_spellings(bags: Bags, positions: Array, first_uses: Array) -> list[str]:
+    """Of each word, given every entry's position. A word whose spellings all collide with others keeps its first."""
+    spellings, frequencies = document_frequencies(bags.terms.indptr, bags.terms.exact)
+    ranked = np.append(spellings[np.argsort(-frequencies, kind="stable")], first_uses)
+    found, first = np.unique(positions[ranked], return_index=True)
+    entries, wanted = ranked[first[found >= 0]], np.zeros(len(positions), np.bool_)
+    wanted[entries] = True
+    words = bags.spell(wanted)
+    return [words[i] for i in entries.argsort().argsort()]
+
+
+def _stem_hashes(bags: Bags, positions: Array, forms: Forms) -> Array:
+    unknown = positions < 0
+    hashes = forms.stems[positions] if len(forms.stems) else np.empty(len(positions), np.uint32)
+    if unknown.any():
+        hashes[unknown] = forms.of_unknown(bags.spell(unknown))
+    return hashes
+
 
 @kernel
-def _build_slots(hashes: Array) -> Array:
-    """Each hash's position."""
+def _first_positions(hashes: Array) -> Array:
     slots = new_table(len(hashes))
     for position in range(len(hashes) - 1, -1, -1):
         put(slots, hashes[position], position)
     return slots
+
+
+@kernel
+def _look_up(slots: Array, hashes: Array) -> Array:
+    positions = np.empty(len(hashes), np.int32)
+    for at in range(len(hashes)):
+        positions[at] = get(slots, hashes[at])
+    return positions
 
 
 @kernel

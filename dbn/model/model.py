@@ -72,7 +72,7 @@ class Model:
             header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
             metadata = json.loads(header["__metadata__"][_METADATA_KEY])
             for part, ours in (("format", FORMAT), ("analyzer", analyzer.VERSION)):
-                if metadata[part] != ours:
+                if metadata[part] not in range(1, ours + 1):
                     raise ModelError(f"the model's {part} version is {metadata[part]}, and this release reads {ours}")
             lexicon, network = _assemble(tensors)
             model = cls(lexicon, network, metadata["info"], *_parts(tensors, lexicon, network))
@@ -87,9 +87,7 @@ class Model:
     def _tensors(self) -> dict[str, Array]:
         network = self.network
         tensors: dict[str, Array] = {
-            "lexicon.words": np.frombuffer("\n".join(self.lexicon.words).encode(), np.uint8),
-            "lexicon.frequencies": self.lexicon.frequencies,
-            "lexicon.documents": np.array([self.lexicon.documents], np.int64),
+            **{f"lexicon.{name}": tensor for name, tensor in self.lexicon.tensors().items()},
             "input.columns": network.vocabulary.columns,
             "input.emphasis": network.vocabulary.emphasis,
             "input.raw_counts": np.array([network.vocabulary.raw_counts], np.uint8),
@@ -111,8 +109,8 @@ def _assemble(tensors: dict[str, Array]) -> tuple[Lexicon, Network]:
         depth = sum(key.startswith(f"{name}.") for key in tensors) // 2
         return tuple(Layer(tensors[f"{name}.{i}.weight"], tensors[f"{name}.{i}.bias"]) for i in range(depth))
 
-    words = tensors["lexicon.words"].tobytes().decode().split("\n")
-    lexicon = Lexicon(words, tensors["lexicon.frequencies"], int(tensors["lexicon.documents"][0]))
+    own = {name.removeprefix("lexicon."): tensor for name, tensor in tensors.items() if name.startswith("lexicon.")}
+    lexicon = Lexicon.from_tensors(own)
     vocabulary = Vocabulary(tensors["input.columns"], tensors["input.emphasis"], bool(tensors["input.raw_counts"][0]))
     first = tensors["first.rows"], tensors["first.scales"], tensors["first.bias"]
     return lexicon, Network(vocabulary, *first, *map(tower, _TOWERS))

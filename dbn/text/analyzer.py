@@ -1,4 +1,4 @@
-"""Text in any language to a capped bag of terms, in one compiled pass over a batch."""
+"""Text in any language to a capped bag of terms."""
 
 import re
 from collections import Counter
@@ -7,69 +7,115 @@ from itertools import compress, pairwise
 
 import numpy as np
 
-from dbn.kernels.compiled import Array, inlined, kernel
-from dbn.kernels.table import new_table, set_at, slot_of, value_at
-from dbn.text import characters
-from dbn.text.bags import LETTERS_AT_ONCE, MAX_COUNT, Bags, Terms, code_points, most_bytes, offsets_of, pack
-from dbn.text.tokens import room_for, tokenize
+from dbn.kernels.compiled import Array
+from dbn.text.bags import MAX_COUNT, Bags, Terms
+from dbn.text.hashing import code_points, offsets_of
+from dbn.text.noise import cleaned, noise_in
+from dbn.text.normalization import TABLE, normalized
+from dbn.text.tally import TITLE_END, Tallied, fitting, tally_texts
 
-# Recorded in the store. Any change to the terms that a text gives needs a new number and a migration.
-VERSION = 1
-MAX_BAG_BYTES = 4096
-MAX_TERM_LENGTH = 48
+# Recorded in the store and in models. Any change to the terms that a text gives needs a new number.
+VERSION = 2
+READABLE = (1, 2)
+MAX_BAG_CHARACTERS = 24_000
 
-_MAX_DISTINCT = 1 << 18
-_LONGEST_PACKED_TERM = 4 * MAX_TERM_LENGTH + 16
 _CHARACTERS_AT_ONCE = 1 << 18
 _LONGEST_PIECE = 1 << 17
-_UP_TO_A_BREAK = re.compile(r".*\s|.*[^\w.,-]|.*", re.DOTALL)
+_MOST_COUNTED = 1 << 18  # distinct terms of a long text; later ones are left out
+_UNCAPPED = 1 << 32
+_TITLE_END = chr(TITLE_END)
+_UP_TO_A_BREAK = re.compile(r".*[^-\s]\s|.*[^\w.,-]|.*", re.DOTALL)
+_REST_OF_A_WORD = re.compile(r"\S{0,64}")
 _NONE = code_points(""), offsets_of([])
 
-_Analyzed = tuple[Array, Array, Array, Array, Array]
+Titles = Sequence[str | None] | None
 
 
-def analyze(texts: Sequence[str], max_bytes: int = MAX_BAG_BYTES) -> Bags:
-    """One bag a text. A bag that would pass `max_bytes` keeps its most frequent terms, then its earliest."""
-    data, offsets, *terms = _run(texts, max_bytes, True)
+def analyze(texts: Sequence[str], titles: Titles = None) -> Bags:
+    """One bag a text. A title's terms are marked and come first; a text that starts with its title has them once."""
+    data, offsets, *terms = _run(texts, titles, True)
     return Bags(data.tobytes(), offsets, Terms(*terms))
 
 
-def terms_of(texts: Sequence[str]) -> Terms:
-    """`analyze(texts).terms`, for texts that will not be stored: a bag is packed only if it may pass the cap."""
-    return Terms(*_run(texts, MAX_BAG_BYTES, False)[2:])
+def terms_of(texts: Sequence[str], titles: Titles = None) -> Terms:
+    """`analyze(texts, titles).terms`, without the work of packing."""
+    return Terms(*_run(texts, titles, False)[2:])
 
 
-def _run(texts: Sequence[str], max_bytes: int, stored: bool) -> _Analyzed:
+def retitled(bag: bytes, old: str, new: str) -> bytes:
+    """The bag of a document whose title has changed, without its text."""
+    bags = Bags.from_blobs([*analyze([new, old]).blobs(), bag])
+    added, removed, tally = (_counted(bags.take([row])) for row in range(3))
+    return _capped(added + (tally - removed), len(added)).blobs()[0]
+
+
+def _run(texts: Sequence[str], titles: Titles, stored: bool) -> Tallied:
     """In portions that stay in the cache, so that memory does not grow with the batch."""
+    has_title = np.zeros(len(texts), np.bool_) if titles is None else np.fromiter(map(bool, titles), np.bool_)
+    if titles is not None:
+        texts = [_under(title, text) if title else text for text, title in zip(texts, titles, strict=True)]
+    if sum(map(len, texts)) <= _LONGEST_PIECE:
+        return _portion(texts, has_title, stored)
     offsets = offsets_of(texts)
     is_long = np.diff(offsets) > _LONGEST_PIECE
     cuts = (np.flatnonzero(np.diff(offsets[:-1] // _CHARACTERS_AT_ONCE) | is_long[:-1] | is_long[1:]) + 1).tolist()
     portions = [
-        _long(texts[start], max_bytes) if is_long[start:end].any() else _portion(texts[start:end], max_bytes, stored)
+        _long(texts[start], has_title[start])
+        if is_long[start]
+        else _portion(texts[start:end], has_title[start:end], stored)
         for start, end in pairwise([0, *cuts, len(texts)])
     ]
-    data, sizes, distinct, hashes, counts = map(np.concatenate, zip(*portions, strict=True))
-    return data, np.append(0, sizes.cumsum()), np.append(0, distinct.cumsum()), hashes, counts
+    data, bag_offsets, indptrs, *columns = zip(*portions, strict=True)
+    hashes, counts, exact, titled = map(np.concatenate, columns)
+    return np.concatenate(data), _chained(bag_offsets), _chained(indptrs), hashes, counts, exact, titled
 
 
-def _long(text: str, max_bytes: int) -> _Analyzed:
+def _chained(offsets: Sequence[Array]) -> Array:
+    return np.concatenate([[0], *(each[1:] - each[:-1] for each in offsets)]).cumsum()
+
+
+def _under(title: str, text: str) -> str:
+    if text.startswith(title) and (rest := _REST_OF_A_WORD.match(text, len(title))):
+        title, text = text[: rest.end()], text[rest.end() :]
+    return f"{title.replace(_TITLE_END, ' ')}{_TITLE_END}{text}"
+
+
+def _portion(texts: Sequence[str], has_title: Array, stored: bool, cap: int = MAX_BAG_CHARACTERS) -> Tallied:
+    # A character is one byte here, since widening ASCII would take a tenth of the time.
+    narrow = _as_bytes(texts)
+    if cap != _UNCAPPED and (noise := noise_in(*narrow)).any():
+        dirty, texts = texts, list(texts)
+        for row in np.flatnonzero(noise).tolist():
+            texts[row] = _cleaned(texts[row], has_title[row], int(noise[row]))
+        if texts != dirty:
+            narrow = _as_bytes(texts)
+    is_wide = [not text.isascii() for text in texts]
+    wide = normalized(list(compress(texts, is_wide))) if any(is_wide) else _NONE
+    return tally_texts(np.array(is_wide, np.bool_), has_title, *narrow, *wide, TABLE, cap, stored)
+
+
+def _as_bytes(texts: Sequence[str]) -> tuple[Array, Array]:
+    return np.frombuffer(b"".join([text.encode("ascii", "replace") for text in texts]), np.uint8), offsets_of(texts)
+
+
+def _cleaned(text: str, has_title: bool, noise: int) -> str:
+    if not has_title:
+        return cleaned(text, noise)
+    title, _, text = text.partition(_TITLE_END)
+    return f"{cleaned(title, noise)}{_TITLE_END}{cleaned(text, noise)}"
+
+
+def _long(text: str, has_title: bool) -> Tallied:
     """A piece at a time, so that memory does not grow with the text, however much NFKC expands it."""
     tally: Counter[str] = Counter()
-    for piece in _pieces(text):
-        bag = analyze([piece], 1 << 40)
-        room = len(tally) < _MAX_DISTINCT
-        for word, count in zip(bag.words(0), bag.terms.counts.tolist(), strict=True):
-            if room or word in tally:
-                tally[word] += count
-    for entries in (list(tally.items()), tally.most_common()):
-        words, counts = [word for word, _ in entries], np.array([min(n, MAX_COUNT) for _, n in entries], np.uint16)
-        spelling, offsets = code_points("".join(words) + " " * LETTERS_AT_ONCE), offsets_of(words)
-        out = np.empty(min(max_bytes, len(words) * _LONGEST_PACKED_TERM) + _LONGEST_PACKED_TERM, np.uint8)
-        kept, size = pack(spelling, offsets[:-1], offsets[1:], counts, max_bytes, out, 0)
-        if kept == len(words):
-            break
-    _, hashes, counts = Bags.from_blobs([out[:size].tobytes()]).terms
-    return out[:size], np.array([size]), np.array([kept]), hashes, counts
+    in_title = 0
+    for piece in _pieces(_cleaned(text, has_title, int(noise_in(*_as_bytes([text]))[0]))):
+        data, offsets, *terms = _portion([piece], np.array([has_title]), True, _UNCAPPED)
+        bag, room = Bags(data.tobytes(), offsets, Terms(*terms)), len(tally) < _MOST_COUNTED
+        tally.update({word: count for word, count in _counted(bag).items() if room or word in tally})
+        in_title, has_title = in_title + int(bag.terms.titled.sum()), False
+    bag = _capped(tally, in_title)
+    return np.frombuffer(blob := bag.blobs()[0], np.uint8), offsets_of([blob]), *bag.terms
 
 
 def _pieces(text: str) -> Iterator[str]:
@@ -80,106 +126,13 @@ def _pieces(text: str) -> Iterator[str]:
     yield text[at:]
 
 
-def _portion(texts: Sequence[str], max_bytes: int, stored: bool) -> _Analyzed:
-    # ASCII is kept a byte a character, since widening it would take a tenth of the time.
-    is_ascii = list(map(str.isascii, texts))
-    narrow = list(compress(texts, is_ascii))
-    wide = characters.normalized([text for text in texts if not text.isascii()]) if len(narrow) < len(texts) else _NONE
-    as_bytes = np.frombuffer("".join(narrow).encode(), np.uint8), offsets_of(narrow)
-    return _analyze(np.array(is_ascii, np.bool_), *as_bytes, *wide, characters.TABLE, max_bytes, stored)
+def _counted(bag: Bags) -> Counter[str]:
+    counts = bag.terms.counts
+    return Counter(dict(zip(bag.spell(np.ones(len(counts), np.bool_)), counts.tolist(), strict=True)))
 
 
-@kernel
-def _analyze(
-    is_ascii: Array,
-    narrow: Array,
-    narrow_offsets: Array,
-    wide: Array,
-    wide_offsets: Array,
-    table: Array,
-    max_bytes: int,
-    stored: bool,
-) -> _Analyzed:
-    """The packed bags, each one's size and number of terms, and the terms' hashes and counts.
-
-    A text has no more tokens than characters. How far they pack is known only once they are cut, so `data` grows.
-    """
-    documents, total, longest = len(is_ascii), len(narrow) + len(wide), 0
-    for offsets in (narrow_offsets, wide_offsets):
-        for i in range(len(offsets) - 1):
-            longest = max(longest, offsets[i + 1] - offsets[i])
-    tokens, tallies = room_for(longest), np.empty(min(longest, _MAX_DISTINCT), np.uint16)
-    spelling, starts, ends, token_hashes = tokens.characters, tokens.starts, tokens.ends, tokens.hashes
-    data = np.empty(total, np.uint8)
-    most_terms = min(total, documents * max_bytes)
-    hashes, counts = np.empty(most_terms, np.uint32), np.empty(most_terms, np.uint16)
-    sizes, terms = np.empty(documents, np.int64), np.empty(documents, np.int64)
-    narrow_done = packed = found = 0
-    for row in range(documents):
-        if is_ascii[row]:
-            length = _copy_text(narrow, narrow_offsets, narrow_done, spelling)
-            narrow_done += 1
-        else:
-            length = _copy_text(wide, wide_offsets, row - narrow_done, spelling)
-        distinct = _tally(tokenize(length, table, tokens), starts, ends, token_hashes, tallies)
-        kept, end = distinct, packed
-        needed = packed + min(distinct * _LONGEST_PACKED_TERM, max_bytes) + _LONGEST_PACKED_TERM
-        if needed > len(data):
-            data = np.concatenate((data[:packed], np.empty(needed, np.uint8), np.empty(needed, np.uint8)))
-        if stored or most_bytes(starts, ends, distinct, is_ascii[row]) > max_bytes:
-            kept, end = pack(spelling, starts, ends, tallies[:distinct], max_bytes, data, packed)
-        if kept < distinct:
-            _put_frequent_first(distinct, starts, ends, token_hashes, tallies)
-            kept, end = pack(spelling, starts, ends, tallies[:distinct], max_bytes, data, packed)
-        for term in range(kept):
-            hashes[np.uint64(found + term)], counts[np.uint64(found + term)] = token_hashes[term], tallies[term]
-        sizes[row], terms[row], packed, found = end - packed, kept, end, found + kept
-    return data[:packed].copy(), sizes, terms, hashes[:found].copy(), counts[:found].copy()
-
-
-@inlined
-def _copy_text(joined: Array, offsets: Array, number: int, into: Array) -> int:
-    start, length = offsets[number], offsets[number + 1] - offsets[number]
-    for i in range(length):
-        into[i] = joined[np.uint64(start + i)]
-    return length
-
-
-@kernel
-def _tally(tokens: int, starts: Array, ends: Array, hashes: Array, tallies: Array) -> int:
-    """Move each distinct token to the front, in order of first use, and count it. Returns how many there are."""
-    # Terms are numbered from 1. Whether a token is new is a toss-up, so no branch asks.
-    numbers = new_table(min(4 * tokens, 2 * _MAX_DISTINCT))
-    counts, distinct = np.zeros(min(tokens, _MAX_DISTINCT) + 2, np.uint32), 0
-    for token in range(tokens):
-        own, start, end = hashes[token], starts[token], ends[token]
-        slot = slot_of(numbers, own)
-        term = value_at(numbers, slot) + 1
-        new = term == 0
-        if end - start > MAX_TERM_LENGTH or distinct + new > _MAX_DISTINCT:
-            continue
-        starts[np.uint64(distinct)], ends[np.uint64(distinct)], hashes[np.uint64(distinct)] = start, end, own
-        distinct += new
-        term |= distinct * new
-        set_at(numbers, slot, own, term - 1)
-        counts[np.uint64(term)] += 1
-    for term in range(distinct):
-        tallies[term] = min(counts[term + 1], MAX_COUNT)
-    return distinct
-
-
-@kernel
-def _put_frequent_first(distinct: int, starts: Array, ends: Array, hashes: Array, tallies: Array) -> None:
-    """A stable counting sort by falling count."""
-    places = np.zeros(np.int64(tallies[:distinct].max()) + 2, np.int64)
-    for term in range(distinct):
-        places[tallies[term]] += 1
-    for count in range(len(places) - 2, -1, -1):
-        places[count] += places[count + 1]
-    old_starts, old_ends = starts[:distinct].copy(), ends[:distinct].copy()
-    old_hashes, old_tallies = hashes[:distinct].copy(), tallies[:distinct].copy()
-    for term in range(distinct - 1, -1, -1):
-        count = old_tallies[term]
-        places[count] -= 1
-        to = places[count]
-        starts[to], ends[to], hashes[to], tallies[to] = old_starts[term], old_ends[term], old_hashes[term], count
+def _capped(tally: Counter[str], in_title: int) -> Bags:
+    counts = np.fromiter(tally.values(), np.int64).clip(max=MAX_COUNT).astype(np.uint16)
+    fits = fitting(np.fromiter(map(len, tally), np.int64), counts, in_title, MAX_BAG_CHARACTERS)
+    titled = np.arange(len(tally)) < in_title
+    return Bags.from_words(list(compress(tally, fits)), counts[fits], titled[fits], np.array([0, fits.sum()]))

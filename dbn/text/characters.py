@@ -1,128 +1,105 @@
-"""What the analyzer makes of each character: its kind, and the one or two characters it folds to."""
+"""What the analyzer makes of each character: its kind, and how a term spells it."""
 
 import unicodedata
-from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dbn.kernels.compiled import Array, kernel
-from dbn.text.bags import code_points, offsets_of
+from dbn.kernels.compiled import inlined
+from dbn.text.hashing import FOLDS, OPTIONAL_MARKS
 
-SEPARATOR, IGNORED, HYPHEN, DECIMAL_POINT, LETTER, DIGIT, MARK, UNSPACED = range(8)
-CODE_POINT_BITS = 21
-KIND_SHIFT = 2 * CODE_POINT_BITS
+# The rules test for ranges of these, so the order matters.
+(
+    LOWER,  # or a letter without case
+    UPPER,
+    DIGIT,
+    MARK,  # part of its letter
+    ACCENT,  # a mark that writers may leave out
+    IGNORED,
+    SOFT_HYPHEN,
+    HYPHEN,  # or an underscore
+    RAISED,  # stands before a superscript
+    AMPERSAND,
+    APOSTROPHE,
+    POINT,
+    SIGN,
+    SEPARATOR,
+    EMOJI,
+    FLAG_LETTER,
+    UNSPACED,
+    SYLLABLE,
+    IDEOGRAPH,
+) = range(19)
+LETTERS, CAPITALS, DIGITS = map(tuple, (b"az", b"AZ", b"09"))
 
-# Kind, second and first folded character of each code point. Filled on demand: all of Unicode would take a second.
-TABLE = np.zeros(0x110000, np.int64)
-
-# NFKC leaves a settled character as it is, and joins it to nothing before it.
-_UNSEEN, _SETTLED, _CHANGING, _JOINING = range(4)
-_STATES = np.zeros(len(TABLE), np.uint8)
-_SHORTEST_GAP = 24  # normalising fewer characters costs less than leaving them out
-_MOST_JOINED = 32  # sorting a run of marks takes quadratic time, so a longer run is normalised in parts
-_JOINING_JAMO = range(0x1160, 0x1200)
-
+_RAISED = "\u2064"
 _UNSPACED_SCRIPTS = (
-    *("CJK ", "IDEOGRAPHIC ", "HIRAGANA", "KATAKANA", "HANGUL", "BOPOMOFO", "YI "),
+    *("IDEOGRAPHIC ", "HIRAGANA", "KATAKANA", "HANGUL", "BOPOMOFO"),
     *("THAI", "LAO", "KHMER", "MYANMAR", "TAI ", "NEW TAI ", "JAVANESE", "BALINESE"),
 )
-# Writers of these scripts use or omit the marks at will. Elsewhere a mark is part of the spelling.
-_OPTIONAL_MARKS = ("COMBINING", "ARABIC", "HEBREW", "SYRIAC", "VARIATION", "MONGOLIAN FREE")
-_ACCENTED_SCRIPTS = ("LATIN", "GREEK", "ARABIC")
-_WITHOUT_DECOMPOSITION = str.maketrans(
-    {"ı": "i", "ø": "o", "ł": "l", "đ": "d", "ħ": "h", "æ": "ae", "œ": "oe", "ё": "е", "ی": "ي", "ک": "ك"}
-)
 _PUNCTUATION = {
-    **dict.fromkeys("-\u2010\u2011", HYPHEN),
-    **dict.fromkeys(".,", DECIMAL_POINT),
+    **dict.fromkeys("-_\u2010\u2011\u05be\u058a", HYPHEN),
+    **dict.fromkeys("'`’‘ʼʻʹ′\u05f3\u05f4", APOSTROPHE),
+    **dict.fromkeys(".,", POINT),
+    **dict.fromkeys("+#", SIGN),
+    "&": AMPERSAND,
+    _RAISED: RAISED,
+    "\xad": SOFT_HYPHEN,
     "\u200b": SEPARATOR,  # the zero-width space, unlike other format characters, ends a word
     "\u0640": IGNORED,  # the Arabic tatweel only stretches a word
 }
+_EMOJI_BLOCKS = (
+    *(range(0x231A, 0x231C), range(0x23E9, 0x23FB), range(0x2600, 0x2768), range(0x2B50, 0x2B56)),
+    *(range(0x1F004, 0x1F3FB), range(0x1F400, 0x1FB00)),  # skin tones lie between
+)
+# PDFs often have these radicals in place of the characters. NFKC maps only the Kangxi ones.
+_RADICALS = (
+    "⺁厂 ⺇几 ⺊卜 ⺌小 ⺍小 ⺎尢 ⺐尢 ⺒巳 ⺓幺 ⺛旡 ⺜日 ⺝月 ⺞歺 ⺠民 ⺧牛 ⺩王 ⺪疋 ⺫目 ⺬示 ⺮竹 ⺶羊 ⺷羊 "
+    "⺻聿 ⺼肉 ⺽臼 ⻁虎 ⻄西 ⻅见 ⻆角 ⻇角 ⻉贝 ⻊足 ⻋车 ⻑長 ⻓长 ⻔门 ⻗雨 ⻘青 ⻙韦 ⻚页 ⻛风 ⻜飞 ⻝食 ⻡首 "
+    "⻢马 ⻣骨 ⻤鬼 ⻥鱼 ⻦鸟 ⻧卤 ⻨麦 ⻩黄 ⻪黾 ⻫斉 ⻬齐 ⻭歯 ⻮齿 ⻯竜 ⻰龙 ⻱龜 ⻲亀"
+)
+_LOOKALIKES = {pair[0]: pair[1] for pair in _RADICALS.split()} | {"´": "'", "♯": "#", "™": " ", "℠": " "}
 
 
-def normalized(texts: Sequence[str]) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
-    """The texts in NFKC, as code points that `TABLE` knows, and where each starts.
-
-    One odd character would send a whole text down the slow path of `unicodedata`, so it gets only those stretches.
-    """
-    joined, offsets = "".join(texts), offsets_of(texts)
-    points = code_points(joined)
-    complete, spans = _unsettled(points, offsets, _STATES)
-    if not complete:
-        _learn(points)
-        return normalized(texts)
-    if not len(spans):
-        return points, offsets
-    pieces: list[str] = []
-    done = 0
-    for start, end in spans.tolist():
-        pieces += joined[done:start], unicodedata.normalize("NFKC", joined[start:end])
-        done = end
-    changed = pieces[1::2]
-    _learn(code_points("".join(changed)))
-    growth = offsets_of(changed) - np.append(0, np.cumsum(spans[:, 1] - spans[:, 0]))
-    return code_points("".join([*pieces, joined[done:]])), offsets + growth[spans[:, 0].searchsorted(offsets)]
+def prepared(character: str) -> str:
+    """What NFKC gets in the character's place. It would glue a footnote's number or a symbol's letters to a word."""
+    if character in _LOOKALIKES:
+        return _LOOKALIKES[character]
+    if unicodedata.decomposition(character).startswith("<super>"):
+        return _RAISED + character
+    category, normal = unicodedata.category(character), unicodedata.normalize("NFKC", character)
+    is_symbol = category[0] == "S" and len(normal) > 1
+    is_numeral = category == "No" and normal != character and "SUBSCRIPT" not in unicodedata.name(character)
+    return f" {character} " if is_symbol or is_numeral else character
 
 
-@kernel
-def _unsettled(points: Array, offsets: Array, states: Array) -> tuple[bool, Array]:
-    """Whether every character is known, and the start and end of each stretch that NFKC may change.
-
-    A text's stretches start over `_SHORTEST_GAP` or `_MOST_JOINED` - 1 apart, which bounds their number.
-    """
-    spans, count = np.empty((len(points) // _SHORTEST_GAP + len(offsets), 2), np.int64), 0
-    for text in range(len(offsets) - 1):
-        first, joined, last_joined = count, 0, -1
-        for at in range(offsets[text], offsets[text + 1]):
-            state = states[points[np.uint64(at)]]
-            if state == _SETTLED:
-                continue
-            if state == _UNSEEN:
-                return False, spans[:0]
-            if state == _JOINING:
-                joined, last_joined = 1 + joined * (last_joined == at - 1), at
-            if joined > _MOST_JOINED:
-                spans[count, 0], joined = at, 1
-                count += 1
-            elif count == first or at - spans[count - 1, 1] > _SHORTEST_GAP:
-                spans[count, 0] = max(at - 1, offsets[text])
-                count += 1
-            spans[count - 1, 1] = at + 1
-    return True, spans[:count]
-
-
-def _learn(points: NDArray[np.uint32]) -> None:
-    for point in np.unique(points[_STATES[points] == _UNSEEN]).tolist():
-        character = chr(point)
-        kind, folded = _classify(character)
-        first, second = (ord(each) for each in folded.ljust(2, "\0")[:2])
-        TABLE[point] = kind << KIND_SHIFT | second << CODE_POINT_BITS | first
-        leading = unicodedata.normalize("NFKD", character)[0]
-        if unicodedata.category(leading)[0] == "M" or ord(leading) in _JOINING_JAMO or point > 0xFFFF:
-            _STATES[point] = _JOINING
-        else:
-            _STATES[point] = _SETTLED if unicodedata.is_normalized("NFKC", character) else _CHANGING
-
-
-def _classify(character: str) -> tuple[int, str]:
+def classify(character: str) -> tuple[int, str]:
+    """Of a character in NFKC."""
     category, name = unicodedata.category(character), unicodedata.name(character, "")
     if character in _PUNCTUATION:
         return _PUNCTUATION[character], character
     if category == "Cf":
-        return IGNORED, ""
+        return IGNORED, character
     if category == "Nd":
         return DIGIT, str(unicodedata.decimal(character))
     if category[0] == "M":
-        return (IGNORED, "") if name.startswith(_OPTIONAL_MARKS) else (MARK, character)
+        if not name.startswith((*OPTIONAL_MARKS, "VARIATION", "MONGOLIAN FREE")):
+            return MARK, character
+        return ACCENT if ord(character) < len(FOLDS) and FOLDS[ord(character)] else IGNORED, character
+    if name.startswith("REGIONAL INDICATOR"):
+        return FLAG_LETTER, character
     if category[0] != "L" and category != "Nl":
-        return SEPARATOR, ""
+        return EMOJI if any(ord(character) in block for block in _EMOJI_BLOCKS) else SEPARATOR, character
+    if name.startswith(("CJK ", "YI ")):
+        return IDEOGRAPH, character
     if name.startswith(_UNSPACED_SCRIPTS):
-        return UNSPACED, character
+        return SYLLABLE if name.startswith("HANGUL") else UNSPACED, character
+    # ß and ς keep their shapes, and fold as accents do.
     folded = character.casefold()
-    if name.startswith(_ACCENTED_SCRIPTS):
-        folded = "".join(c for c in unicodedata.normalize("NFD", folded) if not unicodedata.combining(c))
-    return LETTER, folded.translate(_WITHOUT_DECOMPOSITION)
+    spelling = folded if len(folded) == 1 and character != "ς" else character.lower()[0]
+    return UPPER if category in ("Lu", "Lt") else LOWER, spelling
 
 
-_learn(np.arange(128, dtype=np.uint32))
+@inlined
+def within(byte: int, bounds: tuple[int, ...]) -> bool:
+    """In arithmetic on bytes, so that a loop of these takes 64 at a time."""
+    return bool(np.uint8(byte - bounds[0]) <= np.uint8(bounds[1] - bounds[0]))

@@ -9,10 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dbn.model.lexicon import Lexicon
-from dbn.text import analyzer, characters
-from dbn.text.analyzer import MAX_BAG_BYTES, analyze, terms_of
-from dbn.text.bags import Bags, hash_words
+from dbn.text import analyzer, characters, normalization, rules, tokens
+from dbn.text.analyzer import MAX_BAG_CHARACTERS, analyze, retitled, terms_of
+from dbn.text.bags import Bags
+from dbn.text.hashing import fold, hash_words
+from tests.dbn.text.harsh import harsh_text
 
 texts = st.lists(st.text(max_size=80) | st.text("abAB 19-.,é東京ไทยิ\u0301\u200dß𠮷", max_size=80), max_size=5)
 
@@ -25,15 +26,25 @@ def bag(text):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("The H100, and COVID-19.", "the h100 and covid covid19"),
-        ("version 3.5, 1,000 or 1-2; e-mail", "version 3.5 1,000 or 1 2 e mail"),
-        ("東京タワー 高 iPhone5です", "東京 京タ タワ ワー 高 iphone5 です"),
-        ("ไทยง่าย", "ไท ทย ยง่ ง่า าย"),
+        ("The H100, and COVID-19.", "the h100 and covid 19 covid19"),
+        ("version 3.5, 1,000 or 1-2; e-mail", "version 3.5 1,000 or 1 2 1-2 e mail email"),
+        ("RFC-9110-15 O_RDONLY --force", "rfc 9110 15 rfc9110-15 o rdonly ordonly force"),
+        ("readFile HTTPServer URLs iPad", "read file readfile http server httpserver urls pad ipad"),
+        ("utf8Decode ПолучитьДату", "utf8 decode utf8decode получить дату получитьдату"),
+        ("F♯, C/C++17, Na+ a+b fix#3", "f# c c++ 17 na na+ a b fix 3"),
+        ("R&D in .NET; x=a&b", "r d r&d in net .net x a b"),
+        ("Acme® Blix™ insulin³ m² CO₂ 10⁴ 1½", "acme blix insulin 3 m 2 m2 co2 10 4 10-4 1"),
+        ("l’été qu'il O'Hara don´t Ada's she'll", "été qu il hara ohara don dont ada she"),
+        ("пам'ять пʼять צה״ל", "память пять צהל"),
+        ("inter-\r\n  face inter\xad\nnal so -\nnot", "inter face interface internal so not"),
+        ("東京タワー iPhone5です", "東 東京 京 京タ タワ ワー phone5 iphone5 です"),
+        ("⻢⾞", "马 马車 車"),
+        ("ไทยง่าย", "ไท ทย ยง่ ง่ ง่า าย"),
         ("हिन्दी भाषा", "हिन्दी भाषा"),
-        ("한국어를", "한국 국어 어를"),
-        ("мой ёж", "мой еж"),
-        ("x" * 49 + " kept", "kept"),
-        ("... \0 🙂", ""),
+        ("한국어를 집에", "한국 국어 어를 집에 집"),
+        ("Мой ёж, Maß", "мой ёж maß"),
+        ("x" * 65 + " kept", "kept"),
+        ("... \0 ─ 👍🏽☕\ufe0f🇫🇮🇸🇪", "👍 ☕ 🇫🇮 🇸🇪"),
     ],
 )
 def test_terms(text, words):
@@ -54,24 +65,63 @@ def test_terms(text, words):
         ("٢٠٢٦", "2026"),
     ],
 )
-def test_spellings_of_a_word_are_one_term(spellings):
-    assert list(bag(" ".join(spellings)).values()) == [len(spellings)]
+def test_spellings_of_a_word_share_a_hash(spellings):
+    terms = analyze([" ".join(spellings)]).terms
+    assert (len(set(terms.hashes)), terms.counts.sum()) == (1, len(spellings))
 
 
-def test_a_book_keeps_its_most_frequent_terms():
-    text = " ".join(f"rare{i}" for i in range(50_000)) + " whale" * 70_000 + " ship ship"
-    assert len(analyze([text]).blobs()[0]) <= MAX_BAG_BYTES
-    assert list(bag(text).items())[:3] == [("whale", 65_535), ("ship", 2), ("rare0", 1)]
+def test_accents_tell_spellings_and_copies_apart():
+    bags = analyze(["ma má mà", "ma ma ma", "má mà ma", "MA MÁ MÀ"])
+    assert bags.terms.exact[0] == bags.terms.hashes[0] and len(set(bags.terms.exact[:3])) == 3
+    assert len(set(bags.digests)) == 3 and bags.digests[0] == bags.digests[3]
 
 
-@given(texts, st.sampled_from([8, 40, MAX_BAG_BYTES]))
-def test_a_stored_bag_reads_back_as_it_was_made(batch, cap):
-    made = analyze(batch, cap)
+@pytest.mark.parametrize(
+    ("title", "text", "titled", "rest"),
+    [
+        ("Red fox", "A fox ran", "red fox", "a ran"),
+        ("Red fox", "Red fox\nA fox ran", "red fox", "a ran"),
+        ("Red f", "Red fox, a fox ran", "red fox", "a ran"),
+        ("<script> ½ fox", "a fox</script>", "script 1 2 fox", "a"),
+        ("red\x1ffox", "fox", "red fox", ""),
+        (None, "fox\x1fran fox", "", "fox ran"),
+    ],
+)
+def test_a_titles_terms_are_marked_and_counted_once(title, text, titled, rest):
+    bags = Bags.from_blobs(analyze([text], [title]).blobs())
+    assert (bags.spell(bags.terms.titled), bags.spell(~bags.terms.titled)) == (titled.split(), rest.split())
+    assert bags.terms.counts[bags.words(0).index("fox")] == 2
+
+
+def test_a_title_can_be_changed_without_the_text():
+    old, new = (analyze(["the fox ran"], [title]).blobs()[0] for title in ("Old fox", "The new den"))
+    assert retitled(old, "Old fox", "The new den") == new
+
+
+@pytest.mark.parametrize("rare", [5000, 50_000])
+def test_a_book_keeps_its_title_and_its_most_frequent_terms_in_order(rare):
+    text = " ".join(f"rare{i}" for i in range(rare)) + " ship ship" + " whale" * min(rare * 2, 70_000)
+    bags = analyze([text], ["Moby"])
+    words, counts = bags.words(0), bags.terms.counts.tolist()
+    assert MAX_BAG_CHARACTERS - 10 < sum(map(len, words)) <= MAX_BAG_CHARACTERS
+    assert words[:3] + words[-2:] == ["moby", "rare0", "rare1", "ship", "whale"]
+    assert counts[-2:] == [2, min(rare * 2, 65_535)] and bags.terms.titled.sum() == 1
+
+
+@pytest.mark.parametrize("word", ["word", "слово"])
+def test_a_text_of_20000_characters_keeps_every_word(word):
+    text = " ".join(f"{word}{i}" for i in range(3000))[:20_000]
+    assert list(bag(text)) == list(dict.fromkeys(text.split()))
+
+
+@given(texts)
+def test_a_stored_bag_reads_back_as_it_was_made(batch):
+    made = analyze(batch, batch[::-1])
     stored = Bags.from_blobs(made.blobs())
     assert all(np.array_equal(a, b) for a, b in zip(made.terms, stored.terms, strict=True))
-    assert np.array_equal(hash_words([w for row in range(len(batch)) for w in stored.words(row)]), made.terms.hashes)
-    assert made.blobs() == [analyze([text], cap).blobs()[0] for text in batch]
-    assert all(len(blob) <= cap for blob in made.blobs())
+    words = [word for row in range(len(batch)) for word in stored.words(row)]
+    assert np.array_equal(hash_words([fold(word) for word in words]), made.terms.hashes)
+    assert stored.with_counts(stored.terms.counts).blobs() == made.blobs()
 
 
 @given(texts)
@@ -79,43 +129,70 @@ def test_normal_forms_agree(batch):
     assert analyze(batch).blobs() == analyze([unicodedata.normalize("NFD", text) for text in batch]).blobs()
 
 
+def normal(text):
+    return unicodedata.normalize("NFKC", "".join(map(characters.prepared, text)))
+
+
 @given(st.lists(st.text("ae 1ｶﾞカ\u3099\u0301\u0323\u1100\u1161\u11a8가\u0b47\u0b3e½…\xa0") | st.just("x" * 30)), texts)
 def test_normalising_stretches_is_the_same_as_normalising_all(pieces, others):
     batch = [*others, "".join(pieces), *pieces]
-    points, offsets = characters.normalized(batch)
+    points, offsets = normalization.normalized(batch)
     joined = "".join(map(chr, points))
-    assert [joined[a:b] for a, b in pairwise(offsets)] == [unicodedata.normalize("NFKC", text) for text in batch]
+    assert [joined[a:b] for a, b in pairwise(offsets)] == [normal(text) for text in batch]
 
 
 def test_every_character_that_can_join_the_one_before_is_normalised_with_it():
     composed = [chr(point) for point in range(0x110000) if len(unicodedata.normalize("NFD", chr(point))) > 1]
     apart = [unicodedata.normalize("NFD", character) for character in composed]
-    assert "".join(map(chr, characters.normalized(apart)[0])) == "".join(
-        unicodedata.normalize("NFKC", a) for a in apart
-    )
+    assert "".join(map(chr, normalization.normalized(apart)[0])) == "".join(normal(a) for a in apart)
+
+
+def cut_both_ways(text):
+    """With the shortcut for plain runs, and by the rules alone."""
+    points = normalization.normalized([text])[0]
+    room = tokens.room_for(len(points))
+
+    def spelt(count):
+        return ["".join(map(chr, room.spelling[start:end])) for start, end in room.spans[:count]]
+
+    tokens.read(points, room)
+    quick = spelt(tokens.tokenize(len(points), 0, normalization.TABLE, room)[0])
+    assert room.hashes[: len(quick)].tolist() == exact_hashes(quick)
+    *_, end, count = rules.apply_rules(room.text, 0, len(points), normalization.TABLE, room.spelling, 0, room.spans, 0)
+    assert end <= len(points) and count <= rules.TOKENS_PER_CHARACTER * len(points)
+    return quick, spelt(count)
+
+
+def exact_hashes(words):
+    ones = np.ones(len(words))
+    return Bags.from_words(words, ones, ones == 0, np.array([0, len(words)])).terms.exact.tolist()
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_plain_runs_give_what_the_rules_give(seed):
-    """A soft hyphen after each letter changes no term, but leaves every run to the rules."""
     chance = random.Random(seed)
-    pieces = [*map(chr, range(128)), *"   aZ19-.,", "abcdefg", "HIJKLMNOP"]
+    pieces = [*map(chr, range(128)), *"   aZs19-_.,'+#&\né", "abcdefg", "HIJKLMNOP"]
     text = "".join(chance.choices(pieces + pieces[128:] * seed, k=3000))
-    batch = [text[:length] for length in (63, 64, 65, 2047, 2048, 2049, 4096, len(text))]
-    ruled = ["".join(c + "\xad" * c.isalnum() for c in each) for each in batch]
-    assert analyze(batch, 1 << 20).blobs() == analyze(ruled, 1 << 20).blobs()
-    assert np.array_equal(analyze(batch).terms.hashes, analyze(ruled).terms.hashes)
+    for length in (63, 64, 65, 2047, 2048, 2049, len(text)):
+        quick, ruled = cut_both_ways(text[:length])
+        assert quick == ruled
+
+
+@given(harsh_text)
+def test_so_do_harsh_ones(text):
+    quick, ruled = cut_both_ways(text)
+    assert quick == ruled
 
 
 def test_terms_alone_are_capped_as_a_bag_is_in_a_batch_of_any_size():
-    batch = [" ".join(f"{word}{i}" for i in range(size)) for size in range(0, 2000, 25) for word in ("w", "ж𐐨")]
+    batch = [" ".join(f"{word}{i}" for i in range(size)) for size in range(0, 8000, 400) for word in ("w", "ж𐐨")]
     assert sum(map(len, batch)) > 2 * analyzer._CHARACTERS_AT_ONCE
     one_by_one = Bags.from_blobs([analyze([text]).blobs()[0] for text in batch])
     for found in (terms_of(batch), analyze(batch).terms):
         assert all(np.array_equal(a, b) for a, b in zip(found, one_by_one.terms, strict=True))
 
 
-@given(st.lists(st.text("abcxyz", min_size=1, max_size=3), max_size=60), st.sampled_from([" ", "\n", "; ", "_"]))
+@given(st.lists(st.text("abcxyz", min_size=1, max_size=3), max_size=60), st.sampled_from([" ", "\n", "; ", "/"]))
 def test_counts_are_those_of_the_words(words, separator):
     assert bag(separator.join(words).upper()) == Counter(words)
 
@@ -127,12 +204,16 @@ def test_damaged_bags_stay_within_their_rows(blobs):
 
 
 def test_stored_bags_do_not_change_without_a_new_version():
-    packed = analyze(["Grüße, COVID-19 and 3.5 東京タワー ไทยง่าย हिन्दी 𠮷野 " + "again " * 12]).blobs()[0]
-    assert (analyzer.VERSION, hashlib.sha256(packed).hexdigest()[:12]) == (1, "0c550eff5224")
+    text = "Grüße, COVID-19 and 3.5 東京タワー ไทยง่าย हिन्दी 𠮷野 C# l'eau getX <br>🍕 " + "again " * 12
+    packed = analyze([text], ["A title"]).blobs()[0]
+    assert (analyzer.VERSION, hashlib.sha256(packed).hexdigest()[:12]) == (2, "2738fcc4adfe")
 
 
-def test_the_lexicon_leaves_out_rare_words_and_counts_copies_once():
-    lexicon = Lexicon.fit(analyze(["the cat one", "the cat two", "the cat three", "the dog", *["my secret"] * 5]))
-    assert dict(zip(lexicon.words, lexicon.frequencies.tolist(), strict=True)) == {"the": 4, "cat": 3}
-    the, cat, secret = lexicon.weigh(analyze(["the cat secret"]).terms).weights
-    assert 0 < the < cat < secret
+def test_bags_of_version_1_read_as_before_beside_new_ones():
+    old = bytes.fromhex("3469291340a4b4a72dbb1e6771f2756680")  # of "Grüße aus Köln, Köln 東京"
+    bags = Bags.from_blobs([old, analyze(["Grüße aus Köln, Köln"], ["Grüße"]).blobs()[0], old])
+    assert (bags.words(0), bags.words(1)) == (["grusse", "aus", "koln", "東京"], ["grüße", "aus", "köln"])
+    assert bags.terms.hashes[:4].tolist() == [3600322038, 304226604, 1701856213, 4083835259]
+    assert np.array_equal(bags.terms.hashes[:3], bags.terms.hashes[4:7])
+    assert np.flatnonzero(bags.terms.titled).tolist() == [4]
+    assert bags.digests[0] == bags.digests[2] == 16685432737776168488

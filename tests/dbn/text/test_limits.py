@@ -49,7 +49,7 @@ def test_a_run_of_marks_is_normalised_in_short_parts(marks, monkeypatch):
 
 
 @pytest.mark.parametrize("unit", ["ﷺ", "㌖", "a ", "東京都"])
-def test_memory_does_not_grow_with_a_text(unit, monkeypatch):
+def test_memory_grows_by_a_few_bytes_a_character(unit, monkeypatch):
     monkeypatch.setattr(analyzer, "_LONGEST_PIECE", 1000)
     peaks = []
     for text in (unit, unit * 4000, unit * 40_000):  # the first loads the compiled code
@@ -57,7 +57,7 @@ def test_memory_does_not_grow_with_a_text(unit, monkeypatch):
         analyze([text, unit * 1001])
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < 1.2 * peaks[1]
+    assert peaks[2] < peaks[1] + 4 * len(text)
 
 
 @pytest.mark.parametrize("words", [300, 30_000])
