@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nearkin.client import AsyncClient as AsyncClient
     from nearkin.client import Client as Client
     from nearkin.kafka.delivery import NotDelivered as NotDelivered
     from nearkin.publisher import Publisher as Publisher
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Answer": "schema.queries",
+    "AsyncClient": "client",
     "BadInput": "schema.errors",
     "CategoryQuery": "schema.classification",
     "Client": "client",

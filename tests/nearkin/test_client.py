@@ -1,3 +1,5 @@
+import asyncio
+import inspect
 import socket
 import subprocess
 import sys
@@ -7,7 +9,7 @@ from datetime import date
 import pytest
 
 from indexer.store.store import Store
-from nearkin import BadInput, Client, NearkinError, Query, Refused, Settings, Unavailable, UnknownDocument
+from nearkin import AsyncClient, BadInput, Client, NearkinError, Query, Refused, Settings, Unavailable, UnknownDocument
 from tests.support import ROOT, Role, make_live, planted, planted_text, put, small_model
 
 
@@ -40,6 +42,7 @@ def test_every_way_to_ask(client):
     assert sorted(ids(answer)) == ["d19", "d25"]
     assert answer.related[0].why
     assert ids(client.related("d1", k=2, offset=3)) == ids(client.related("d1"))[3:5]
+    assert client.related("d1", where=None) == client.related("d1")
     assert client.related("d1", min_score=1).related == []
     assert client.related_many([Query(id="d1"), Query(id="d2")]) == [client.related("d1"), client.related("d2")]
 
@@ -116,6 +119,34 @@ def test_a_bad_url_or_key_is_refused_at_once(arguments):
     with pytest.raises(NearkinError, match="must") as raised:
         Client(**arguments)
     assert "s3cret" not in str(raised.value)
+
+
+def test_both_clients_have_the_same_methods():
+    def methods(kind):
+        return {name: inspect.signature(each).parameters for name, each in vars(kind).items() if name[0] != "_"}
+
+    assert methods(Client) == methods(AsyncClient)
+    assert len(methods(Client)) > 15
+
+
+def test_the_async_client_leaves_the_loop_free(server, client):
+    async def use():
+        async with AsyncClient(server.url, "writer") as waiting:
+            endless = asyncio.create_task(waiting.wait("0:1", seconds=300))
+            await waiting.add("awaited", planted_text(800), wait=True)
+            answers = await asyncio.gather(*(waiting.related(f"d{number}") for number in range(10)))
+            assert answers == [client.related(f"d{number}") for number in range(10)]
+            assert [document async for document in waiting.codes()] == list(client.codes())
+            assert next(client.codes()).id
+            await waiting.delete("awaited", wait=True)
+            with pytest.raises(UnknownDocument):
+                await waiting.document("awaited")
+            assert endless.cancel()
+        async with AsyncClient(server.url, "wrong") as locked_out:
+            with pytest.raises(BadInput, match="key is wrong"):
+                await anext(locked_out.codes())
+
+    asyncio.run(use())
 
 
 def test_importing_it_is_light():
