@@ -1,76 +1,71 @@
 """Categories and topics."""
 
+from itertools import chain
+from typing import Any
+
 from litestar import get, post
-from litestar.response.base import ASGIResponse
+from litestar.di import NamedDependency
 
 from indexer.search import categories, topics
-from indexer.search.searcher import Searcher
 from nearkin.schema.classification import Categories, CategoryQuery, Distribution, Prediction, Subject, TopicList
 from nearkin.schema.messages import CategoryBatch, Predictions
-from workers.api import wire
 from workers.api.guard import Access
-from workers.api.service import Service, service_of
-from workers.api.wire import AnyRequest, Nothing
+from workers.api.parameters import from_address
+from workers.api.replies import Reply, batch_of, build, parts_of, result_of
+from workers.api.request import BULKY_BYTES, BULKY_QUERIES, Body, Request
 
 
-@get("/classify", access=Access.READ, takes=CategoryQuery, gives=Prediction)
-async def classify(request: AnyRequest) -> ASGIResponse:
+@get("/classify", access=Access.READ, dependencies=from_address(CategoryQuery))
+async def classify(request: Request, asked: NamedDependency[CategoryQuery]) -> Reply[Prediction]:
     """The category of a document or a text."""
-    return await _classify(service_of(request), wire.parameters(request, CategoryQuery))
+    return await _classify(request, asked)
 
 
-@post("/classify", access=Access.READ, body=CategoryQuery | CategoryBatch, gives=Prediction | Predictions)
-async def classify_by_body(request: AnyRequest) -> ASGIResponse:
+@post("/classify", status_code=200, access=Access.READ)
+async def classify_by_body(
+    request: Request, data: Body[CategoryQuery | CategoryBatch]
+) -> Reply[Prediction | Predictions]:
     """The same for a query in JSON, or for a batch of them."""
-    wire.parameters(request, Nothing)
-    service = service_of(request)
-    return await _classify(service, await service.read(request, wire.queries, CategoryQuery, CategoryBatch))
+    return await _classify(request, data)
 
 
-@get("/categories", access=Access.READ, gives=Categories)
-async def list_categories(request: AnyRequest) -> ASGIResponse:
+@get("/categories", access=Access.READ)
+async def list_categories(request: Request) -> Categories:
     """Each category's size and words, and the classifier's accuracy."""
-    wire.parameters(request, Nothing)
-    service = service_of(request)
-    return wire.reply(await service.searching.run(categories.list_categories, service.replica.searcher()))
+    return await request.service.searching.run(categories.list_categories, request.service.replica.searcher())
 
 
-@get("/topics", access=Access.READ, gives=TopicList)
-async def list_topics(request: AnyRequest) -> ASGIResponse:
+@get("/topics", access=Access.READ)
+async def list_topics(request: Request) -> TopicList:
     """Each topic's words, size and typical documents."""
-    wire.parameters(request, Nothing)
-    service = service_of(request)
-    return wire.reply(await service.surveying.run(topics.list_topics, service.replica.searcher()))
+    return await request.service.surveying.run(topics.list_topics, request.service.replica.searcher())
 
 
-@get("/topics/distribution", access=Access.READ, takes=Subject, gives=Distribution)
-async def distribution(request: AnyRequest) -> ASGIResponse:
+@get("/topics/distribution", access=Access.READ, dependencies=from_address(Subject))
+async def distribution(request: Request, asked: NamedDependency[Subject]) -> Reply[Distribution]:
     """The share of each topic in a document or a text."""
-    return await _distribution(service_of(request), wire.parameters(request, Subject))
+    return await _distribution(request, asked)
 
 
-@post("/topics/distribution", access=Access.READ, body=Subject, gives=Distribution)
-async def distribution_by_body(request: AnyRequest) -> ASGIResponse:
+@post("/topics/distribution", status_code=200, access=Access.READ)
+async def distribution_by_body(request: Request, data: Body[Subject]) -> Reply[Distribution]:
     """The same for a query in JSON."""
-    wire.parameters(request, Nothing)
-    service = service_of(request)
-    return await _distribution(service, await service.read(request, wire.decode, Subject))
+    return await _distribution(request, data)
 
 
-async def _classify(service: Service, asked: CategoryQuery | CategoryBatch) -> ASGIResponse:
+async def _classify(request: Request, asked: CategoryQuery | CategoryBatch) -> Reply[Any]:
+    service = request.service
     searcher, staleness = service.replica.searcher(), service.replica.staleness
     queries = asked.queries if isinstance(asked, CategoryBatch) else [asked]
-    lane = service.explaining if any(query.why and query.id is not None for query in queries) else service.searching
-    return wire.reply(await lane.run(_predictions, searcher, asked), staleness=staleness)
+    bulky = request.size > BULKY_BYTES or len(queries) > BULKY_QUERIES
+    pool = service.pool_for(bulky, reads_redis=any(query.why and query.id is not None for query in queries))
+    answers = map(parts_of, categories.classify(searcher, queries))
+    parts = batch_of(answers) if isinstance(asked, CategoryBatch) else chain.from_iterable(answers)
+    return Reply(await build(request, pool, parts), staleness)
 
 
-def _predictions(searcher: Searcher, asked: CategoryQuery | CategoryBatch) -> Prediction | bytes:
-    if isinstance(asked, CategoryQuery):
-        return next(categories.classify(searcher, [asked]))
-    return wire.batch_of(categories.classify(searcher, asked.queries))
-
-
-async def _distribution(service: Service, subject: Subject) -> ASGIResponse:
+async def _distribution(request: Request, subject: Subject) -> Reply[Distribution]:
+    service = request.service
     searcher, staleness = service.replica.searcher(), service.replica.staleness
-    found = await service.searching.run(topics.distribution, searcher, subject)
-    return wire.reply(found, staleness=staleness)
+    pool = service.pool_for(request.size > BULKY_BYTES, reads_redis=False)
+    return Reply(await build(request, pool, result_of(topics.distribution, searcher, subject)), staleness)

@@ -3,51 +3,45 @@
 from collections.abc import AsyncIterator
 from itertools import islice
 
-import msgspec
-from litestar import get
-from litestar.response.base import ASGIResponse
-from litestar.response.streaming import ASGIStreamingResponse
+from litestar import Response, get
+from litestar.params import FromQuery
+from litestar.response import Stream
 
 from nearkin.schema.messages import Duplicates
 from nearkin.schema.queries import Document
-from workers.api import wire
 from workers.api.guard import Access
-from workers.api.service import service_of
-from workers.api.wire import AnyRequest, Nothing
+from workers.api.replies import Reply, build, chunks, parts_of, read_info, result_of
+from workers.api.request import DOCUMENT_PATHS, Request
 
-_LINES = "application/x-ndjson"
-_DOCUMENTS_PER_CHUNK = 500
-
-
-class Naming(msgspec.Struct):
-    id: str | None = None
+_PARTS_PER_STEP = 1000
 
 
-@get(wire.DOCUMENT_PATHS, access=Access.READ, takes=Naming, gives=Document)
-async def document(request: AnyRequest) -> ASGIResponse:
+@get(DOCUMENT_PATHS, access=Access.READ)
+async def document(request: Request, id: FromQuery[str | None] = None) -> Reply[Document]:
     """A document's title, meta and codes."""
-    service, document_id = service_of(request), wire.document_id(request, wire.parameters(request, Naming).id)
+    service, document_id = request.service, request.document_id(id)
     found = await service.searching.run(service.replica.searcher().document, document_id)
-    return wire.reply(found, staleness=service.replica.staleness)
+    return Reply(parts_of(found), service.replica.staleness)
 
 
-@get("/codes", access=Access.READ, gives=Document, media_type=_LINES)
-async def codes(request: AnyRequest) -> ASGIStreamingResponse:
+@get("/codes", access=Access.READ, media_type="application/x-ndjson")
+async def codes(request: Request) -> Response[Document]:
     """Every document with its codes, one a line, in no order and all from one model."""
-    wire.parameters(request, Nothing)
-    service = service_of(request)
-    documents, lines = service.replica.searcher().documents(), msgspec.json.Encoder().encode_lines
+    service = request.service
+    documents = service.replica.searcher().documents(read_info)
+    parts = (part for each in documents for part in (*parts_of(each, [each]), b"\n"))
 
-    async def chunks() -> AsyncIterator[bytes]:
-        while chunk := await service.searching.run(lines, islice(documents, _DOCUMENTS_PER_CHUNK)):
-            yield chunk
+    async def lines() -> AsyncIterator[bytes]:
+        while some := await service.searching.run(lambda: list(islice(parts, _PARTS_PER_STEP))):
+            async for chunk in chunks(some):
+                yield chunk
 
-    return ASGIStreamingResponse(iterator=chunks(), media_type=_LINES)
+    return Stream(lines())  # type: ignore[return-value]
 
 
-@get("/duplicates", access=Access.READ, gives=Duplicates)
-async def duplicates(request: AnyRequest) -> ASGIResponse:
+@get("/duplicates", access=Access.READ)
+async def duplicates(request: Request) -> Reply[Duplicates]:
     """The groups of copies and near-copies."""
-    wire.parameters(request, Nothing)
-    service = service_of(request)
-    return wire.reply(Duplicates(await service.surveying.run(service.replica.searcher().duplicates)))
+    searcher = request.service.replica.searcher()
+    groups = result_of(lambda: Duplicates(searcher.duplicates()))
+    return Reply(await build(request, request.service.surveying, groups))

@@ -5,15 +5,13 @@ from typing import Any
 import msgspec
 import prometheus_client
 from litestar import get
-from litestar.response.base import ASGIResponse
 
 from indexer.replica.replica import Replica
 from nearkin.schema.errors import Unavailable
 from nearkin.schema.messages import ReplicaStatus, ServiceStatus
-from workers.api import wire
 from workers.api.guard import Access
-from workers.api.service import service_of
-from workers.api.wire import AnyRequest
+from workers.api.replies import Reply, parts_of
+from workers.api.request import Request
 from workers.observability import health, metrics
 
 
@@ -21,35 +19,36 @@ class Health(msgspec.Struct):
     ok: bool
 
 
-@get("/healthz", access=Access.PUBLIC, gives=Health)
-async def healthz(request: AnyRequest) -> ASGIResponse:
+@get("/healthz", access=Access.PUBLIC)
+async def healthz(request: Request) -> Health:
     """Whether the loop that follows the store is advancing."""
-    if not health.is_advancing(service_of(request).replica):
+    if not health.is_advancing(request.service.replica):
         raise Unavailable(f"the index has not advanced for {health.STALLED_SECONDS} s")
-    return wire.reply(Health(True))
+    return Health(True)
 
 
-@get("/readyz", access=Access.PUBLIC, gives=Health)
-async def readyz(request: AnyRequest) -> ASGIResponse:
+@get("/readyz", access=Access.PUBLIC)
+async def readyz(request: Request) -> Reply[Health]:
     """Whether the index is loaded. A replica stays ready while Redis is down."""
-    replica = service_of(request).replica
+    replica = request.service.replica
     replica.searcher()
-    return wire.reply(Health(True), staleness=replica.staleness)
+    return Reply(parts_of(Health(True)), replica.staleness)
 
 
-@get("/status", access=Access.READ, gives=ServiceStatus)
-async def status(request: AnyRequest) -> ASGIResponse:
+@get("/status", access=Access.READ)
+async def status(request: Request) -> ServiceStatus:
     """The state of this replica and of the collection."""
-    service = service_of(request)
+    service = request.service
     found = await service.status.result()
-    collection, problem = (None, str(found)) if isinstance(found, Unavailable) else (msgspec.to_builtins(found), None)
-    return wire.reply(ServiceStatus(_replica_status(service.replica), collection, problem))
+    if isinstance(found, Unavailable):
+        return ServiceStatus(_replica_status(service.replica), None, str(found))
+    return ServiceStatus(_replica_status(service.replica), msgspec.to_builtins(found), found.problem)
 
 
-@get("/metrics", access=Access.PUBLIC, gives=str, media_type="text/plain")
-async def scrape(request: AnyRequest) -> ASGIResponse:
+@get("/metrics", access=Access.PUBLIC, media_type="text/plain; version=0.0.4")
+async def scrape(request: Request) -> str:
     """Metrics for Prometheus."""
-    service = service_of(request)
+    service = request.service
     _measure_redis(await service.redis_info.result())
     health.measure(service.replica)
     if service.replica.ready:
@@ -58,7 +57,7 @@ async def scrape(request: AnyRequest) -> ASGIResponse:
         metrics.INDEX_DOCUMENTS.set(len(snapshot))
         metrics.REPLICA_LAG.set(service.replica.entries_behind)
         metrics.REPLICA_STALENESS.set(service.replica.staleness)
-    return ASGIResponse(body=prometheus_client.generate_latest(), media_type="text/plain; version=0.0.4")
+    return prometheus_client.generate_latest().decode()
 
 
 def _replica_status(replica: Replica) -> ReplicaStatus:

@@ -6,11 +6,10 @@ from litestar import get, post
 from litestar.handlers import HTTPRouteHandler
 from litestar.response.base import ASGIResponse
 
-from workers.api import wire
 from workers.api.collection_map import Found, Map, Sought
 from workers.api.guard import Access
-from workers.api.service import service_of
-from workers.api.wire import AnyRequest, Nothing
+from workers.api.replies import Reply, build, result_of
+from workers.api.request import Body, Request
 
 _FILES = {
     "/": ("index.html", "text/html"),
@@ -30,24 +29,20 @@ _HEADERS = {
 }
 
 
-@get("/map", access=Access.READ, gives=Map)
-async def whole_map(request: AnyRequest) -> ASGIResponse:
+@get("/map", access=Access.READ)
+async def whole_map(request: Request) -> Reply[Map]:
     """A sample of the collection, with each document's place on a plane."""
-    wire.parameters(request, Nothing)
-    service = service_of(request)
-    return wire.reply(await service.mapping.run(service.collection_map.map, service.replica.searcher()))
+    service = request.service
+    drawn = result_of(service.collection_map.map, service.replica.searcher())
+    return Reply(await build(request, service.mapping, drawn))
 
 
-@post("/map", access=Access.READ, body=Sought, gives=Found)
-async def find_on_map(request: AnyRequest) -> ASGIResponse:
+@post("/map", status_code=200, access=Access.READ)
+async def find_on_map(request: Request, data: Body[Sought]) -> Reply[Found]:
     """The places of any documents, and of a text, on that plane."""
-    wire.parameters(request, Nothing)
-    service, body = service_of(request), await wire.body(request)
-
-    def find() -> Found:
-        return service.collection_map.find(service.replica.searcher(), wire.decode(body, Sought))
-
-    return wire.reply(await service.mapping.run(find))
+    service = request.service
+    found = result_of(service.collection_map.find, service.replica.searcher(), data)
+    return Reply(await build(request, service.mapping, found))
 
 
 def static_routes() -> list[HTTPRouteHandler]:

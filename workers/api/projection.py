@@ -1,4 +1,8 @@
-"""Vectors to a plane, by t-SNE on their nearest-neighbour graph. The same vectors give the same picture."""
+"""Vectors to a plane, by t-SNE on their nearest-neighbour graph. The same vectors give the same picture.
+
+It is our own because the page waits for it, beside the queries. For 2,500 points it takes 0.4 CPU seconds, where
+scikit-learn's takes 6 (1.6 cut down to our steps and neighbours) and openTSNE 2.2; both add 160 MB to a server.
+"""
 
 import numpy as np
 

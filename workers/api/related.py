@@ -2,73 +2,62 @@
 
 import time
 from collections.abc import Iterator
-from typing import get_args
+from itertools import chain
+from typing import Any, get_args
 
 from litestar import get, post
-from litestar.response.base import ASGIResponse
+from litestar.di import NamedDependency
 
 from indexer.search.search import DEPTHS
 from indexer.search.searcher import Searcher
 from nearkin.schema.messages import MAX_BATCH_RESULTS, Answers, Batch
-from nearkin.schema.queries import Answer, By, Query
-from workers.api import wire
+from nearkin.schema.queries import MAX_RESULTS, Answer, By, Query
 from workers.api.guard import Access
-from workers.api.service import Service, service_of
-from workers.api.wire import AnyRequest, Nothing
+from workers.api.parameters import from_address
+from workers.api.problems import too_large
+from workers.api.replies import Part, Reply, batch_of, build, parts_of, read_info
+from workers.api.request import BULKY_BYTES, BULKY_QUERIES, SMALL_REQUEST_BYTES, Body, Request
 from workers.observability import metrics
 
 _QUERY_SECONDS = {by: metrics.QUERY_SECONDS.labels(by) for by in get_args(By)}
 
 
-@get("/related", access=Access.READ, takes=Query, gives=Answer)
-async def related(request: AnyRequest) -> ASGIResponse:
+@get("/related", access=Access.READ, dependencies=from_address(Query))
+async def related(request: Request, asked: NamedDependency[Query]) -> Reply[Answer]:
     """The documents related to an id, a text or several liked ids."""
-    small = len(request.scope["query_string"]) <= wire.SMALL_REQUEST_BYTES
-    return await _respond(service_of(request), wire.parameters(request, Query), small)
+    return await _respond(request, asked, len(request.scope["query_string"]))
 
 
-@post("/related", access=Access.READ, body=Query | Batch, gives=Answer | Answers)
-async def related_by_body(request: AnyRequest) -> ASGIResponse:
+@post("/related", status_code=200, access=Access.READ)
+async def related_by_body(request: Request, data: Body[Query | Batch]) -> Reply[Answer | Answers]:
     """The same for a query in JSON, or for a batch of them."""
-    service = service_of(request)
-    wire.parameters(request, Nothing)
-    asked = await service.read(request, _read)
-    return await _respond(service, asked, len(await request.body()) <= wire.SMALL_REQUEST_BYTES)
+    return await _respond(request, data, request.size)
 
 
-def _read(body: bytes) -> Query | Batch:
-    asked = wire.queries(body, Query, Batch)
-    results = sum(query.offset + query.k for query in asked.queries) if isinstance(asked, Batch) else 0
-    if results > MAX_BATCH_RESULTS:
-        raise wire.too_large(f"the batch asks for {results:,} results, over the limit of {MAX_BATCH_RESULTS:,}")
-    return asked
-
-
-async def _respond(service: Service, asked: Query | Batch, small: bool) -> ASGIResponse:
+async def _respond(request: Request, asked: Query | Batch, size: int) -> Reply[Any]:
+    service = request.service
     searcher, staleness = service.replica.searcher(), service.replica.staleness
-    if small and isinstance(asked, Query) and _is_plain(asked):
-        json = _answer(searcher, asked)
-    else:
-        reads_redis = any(query.why for query in (asked.queries if isinstance(asked, Batch) else [asked]))
-        json = await (service.explaining if reads_redis else service.searching).run(_answer, searcher, asked)
-    return wire.reply(json, staleness=staleness)
+    if size <= SMALL_REQUEST_BYTES and isinstance(asked, Query) and _is_plain(asked):
+        return Reply(next(_answers(searcher, [asked])), staleness)
+    queries = asked.queries if isinstance(asked, Batch) else [asked]
+    if (results := sum(query.offset + query.k for query in queries)) > MAX_BATCH_RESULTS:
+        raise too_large(f"the batch asks for {results:,} results, over the limit of {MAX_BATCH_RESULTS:,}")
+    bulky = size > BULKY_BYTES or len(queries) > BULKY_QUERIES or results > MAX_RESULTS
+    pool = service.pool_for(bulky, reads_redis=any(query.why for query in queries))
+    answers = _answers(searcher, queries)
+    parts = batch_of(answers) if isinstance(asked, Batch) else chain.from_iterable(answers)
+    return Reply(await build(request, pool, parts), staleness)
 
 
 def _is_plain(query: Query) -> bool:
     return not (query.why or query.diversity or query.unlike or query.offset + query.k > DEPTHS[1])
 
 
-def _answer(searcher: Searcher, asked: Query | Batch) -> bytes:
-    if isinstance(asked, Query):
-        return wire.encode(next(_measured(searcher, [asked])))
-    return wire.batch_of(_measured(searcher, asked.queries))
-
-
-def _measured(searcher: Searcher, queries: list[Query]) -> Iterator[Answer]:
+def _answers(searcher: Searcher, queries: list[Query]) -> Iterator[list[Part]]:
     started = time.perf_counter()
-    for query, answer in zip(queries, searcher.answers(queries), strict=True):
+    for query, answer in zip(queries, searcher.answers(queries, read_info), strict=True):
         _QUERY_SECONDS[query.by].observe(time.perf_counter() - started)
         if not answer.related:
             metrics.EMPTY_ANSWERS.inc()
-        yield answer
+        yield parts_of(answer, answer.related + answer.copies)
         started = time.perf_counter()

@@ -24,6 +24,7 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _GRACE_SECONDS = 3
 # Longer than clients and load balancers keep an idle connection, so that none is closed under a request.
 _KEEP_ALIVE_SECONDS = 75
+_UNSENT_BYTES = 128 << 10
 
 log = logging.getLogger(__name__)
 
@@ -34,23 +35,13 @@ def serve(settings: Settings, store: Store) -> None:
         family, *_, address = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)[0]
         guard = Guard(settings, on_loopback=ip_address(address[0]).is_loopback)
         listener = socket.create_server(address, family=family, backlog=2048)
+        # Or the kernel would take megabytes of a reply at a time, and a slow reader would look like a stalled one.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
     except (OSError, UnicodeError) as error:
         cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise Unavailable(f"cannot listen on {settings.host}:{settings.port}: {cause}") from None
     with listener, closing(Service(settings, store)) as service:
-        config = uvicorn.Config(
-            create_app(service, guard),
-            http=BoundedProtocol,
-            log_config=None,
-            access_log=False,
-            lifespan="off",
-            ws="none",
-            proxy_headers=False,
-            server_header=False,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=_GRACE_SECONDS,
-        )
-        server = uvicorn.Server(config)
+        server = server_of(service, guard)
         # When it has stopped, uvicorn raises the signal again for the handler that it found.
         for number in _STOP_SIGNALS:
             signal.signal(number, server.handle_exit)
@@ -61,3 +52,19 @@ def serve(settings: Settings, store: Store) -> None:
         server.run([listener])
         for number in _STOP_SIGNALS:  # a further one ends the process at once
             signal.signal(number, signal.SIG_DFL)
+
+
+def server_of(service: Service, guard: Guard) -> uvicorn.Server:
+    config = uvicorn.Config(
+        create_app(service, guard),
+        http=BoundedProtocol,
+        log_config=None,
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+    )
+    return uvicorn.Server(config)

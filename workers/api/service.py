@@ -1,6 +1,7 @@
 """What the routes share: the replica, the writer, and threads for whatever may block."""
 
 import asyncio
+import os
 import time
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -10,17 +11,18 @@ import anyio
 from indexer.replica.replica import Replica
 from indexer.store.store import Store
 from nearkin.schema.errors import Unavailable
+from nearkin.schema.messages import MAX_BODY_BYTES
 from nearkin.settings import Settings
-from workers.api import wire
+from workers.api.budget import QUEUE_SECONDS, Budget
 from workers.api.collection_map import CollectionMap
-from workers.api.wire import AnyRequest
 from workers.ingest.writer import open_writer
 from workers.observability import metrics
 from workers.observability.status import status_of
 
 T = TypeVar("T")
 
-_QUEUE_SECONDS = 30
+_BUDGET_BYTES = 2 * MAX_BODY_BYTES
+_BULK_THREADS = min(4, os.cpu_count() or 1)
 
 
 class Pool:
@@ -32,10 +34,10 @@ class Pool:
     async def run(self, work: Callable[..., T], *arguments: Any) -> T:
         """Raises `Unavailable` rather than queue without end. At shutdown, work that still blocks is left behind."""
         try:
-            async with asyncio.timeout(_QUEUE_SECONDS):
+            async with asyncio.timeout(QUEUE_SECONDS):
                 await self._free.acquire()
         except TimeoutError:
-            raise Unavailable(f"too busy: the request waited {_QUEUE_SECONDS} s for its turn") from None
+            raise Unavailable(f"too busy: the request waited {QUEUE_SECONDS} s for its turn") from None
         try:
             return await anyio.to_thread.run_sync(work, *arguments, abandon_on_cancel=True, limiter=self._limiter)
         except asyncio.CancelledError as error:
@@ -72,27 +74,25 @@ class Service:
     def __init__(self, settings: Settings, store: Store) -> None:
         self.settings, self.store = settings, store
         self.writer, self.collection_map = open_writer(settings, store), CollectionMap()
-        self.searching, self.explaining, self.surveying, self.checking = Pool(4), Pool(8), Pool(1), Pool(1)
+        self.searching, self._explaining, self.surveying, self.checking = Pool(4), Pool(8), Pool(1), Pool(1)
         self.writing, self.waiting, self.mapping = Pool(8), Pool(256), Pool(2)
+        self.parsing, self._searching_in_bulk, self._explaining_in_bulk = Pool(2), Pool(_BULK_THREADS), Pool(2)
+        self.bodies, self.replies = Budget(_BUDGET_BYTES), Budget(_BUDGET_BYTES)
         self.status = Probe(lambda: status_of(settings, store), "Redis or Kafka" if settings.kafka else "Redis", 2)
         self.redis_info = Probe(store.redis.server_info, "Redis", 1)
         self.replica = Replica(store, _note_searchable).start()
 
-    async def read(self, request: AnyRequest, parse: Callable[..., T], *kinds: type) -> T:
-        """Parse a request's body."""
-        body = await wire.body(request)
-        small = len(body) <= wire.SMALL_REQUEST_BYTES
-        return parse(body, *kinds) if small else await self.searching.run(parse, body, *kinds)
+    def pool_for(self, bulky: bool, reads_redis: bool) -> Pool:
+        """A small query waits neither behind batches nor behind queries that wait for Redis."""
+        if bulky:
+            return self._explaining_in_bulk if reads_redis else self._searching_in_bulk
+        return self._explaining if reads_redis else self.searching
 
     def close(self) -> None:
         try:
             self.writer.close()
         finally:
             self.replica.stop()
-
-
-def service_of(request: AnyRequest) -> Service:
-    return request.app.state["service"]
 
 
 def _note_searchable(published: float) -> None:

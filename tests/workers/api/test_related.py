@@ -1,6 +1,12 @@
+import gzip
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from indexer.search.searcher import Searcher
 from nearkin.schema.messages import MAX_BODY_BYTES
+from tests.servers import wait_until
 from tests.support import planted_text, small_model
 
 
@@ -110,6 +116,42 @@ def test_a_body_over_the_limit_is_refused(http, chunked):
     response = http.post("/related", content=iter([body]) if chunked else body)
     assert (response.status_code, response.json()["error"]) == (413, "too_large")
     assert http.get("/related?id=d1").is_success
+
+
+def test_a_body_may_be_gzipped_and_counts_as_unpacked(http):
+    def post(body, encoding="gzip"):
+        return http.post("/related", content=body, headers={"Content-Encoding": encoding})
+
+    packed, answer = gzip.compress(b'{"id": "d1"}'), http.get("/related?id=d1").json()
+    assert post(packed).json() == post(iter([packed[:5], packed[5:]])).json() == answer
+    blanks = gzip.compress(b" " * (1 << 20))
+    assert post(blanks * 63 + packed).json() == answer
+    assert "over the limit of 64 MiB" in post(blanks * 64 + packed).json()["message"]
+    assert post(gzip.compress(b"") * 10_000 + packed).status_code == 413
+    for damaged in (packed[:-1], packed + b"junk", b'{"id": "d1"}', b""):
+        assert "not valid gzip" in post(damaged).json()["message"]
+    assert post(packed, "br").status_code == 415
+
+
+@pytest.mark.parametrize("why", [False, True])
+def test_small_queries_do_not_queue_behind_batches(inside, monkeypatch, why):
+    answers, go_on = Searcher.answers, threading.Event()
+
+    def held_up(self, queries, *more):
+        assert len(queries) < 25 or go_on.wait(10)
+        return answers(self, queries, *more)
+
+    monkeypatch.setattr(Searcher, "answers", held_up)
+    http, batch = inside.http, {"queries": [{"id": "d1", "k": 1, "why": why}] * 25}
+    with ThreadPoolExecutor(16) as pool:
+        batches = [pool.submit(http.post, "/related", json=batch) for _ in range(16)]
+        wait_until(lambda: len(inside.state.tasks) == 16)
+        for query in ({"id": "d1", "why": True}, {"id": "d1", "diversity": 0.5}, {"text": "a " * 9000}):
+            assert http.post("/related", json=query).is_success
+        assert http.post("/related", json={"queries": [{"id": "d1"}] * 5}).is_success
+        assert not any(each.done() for each in batches)
+        go_on.set()
+        assert all(each.result().is_success for each in batches)
 
 
 def test_other_errors_are_typed_too(http):

@@ -31,6 +31,15 @@ def test_endless_headers_are_cut_off(server):
     assert server.http.get("/healthz", headers={"Cookie": "a" * 60_000}).is_success
 
 
+def test_head_is_get_without_the_body(http):
+    for path in ("/", "/healthz", "/readyz", "/related?id=d1", "/related?id=nobody", "/documents/d1", "/codes", "/no"):
+        head, whole = http.head(path), http.get(path)
+        assert (head.status_code, head.content) == (whole.status_code, b"")
+        assert all(head.headers.get(name) == whole.headers.get(name) for name in ("content-type", "content-length"))
+    assert http.head("/check/sweep").status_code == 405
+    assert http.head("/codes", headers={"Origin": "https://other.example"}).status_code == 403
+
+
 def test_it_is_alive_but_not_ready_until_the_index_is_loaded(collection, store, monkeypatch):
     start = Replica.start
     monkeypatch.setattr(Replica, "start", lambda self: self)

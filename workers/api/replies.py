@@ -1,0 +1,112 @@
+"""Responses whose size follows what is stored, in memory that does not.
+
+Their JSON is a list of parts. A long title or meta is not copied into it: that part is a view of the index's own bytes.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from typing import Any, TypeVar, cast
+
+import msgspec
+from anyio import from_thread
+from litestar import Response
+from litestar.response.base import ASGIResponse
+from litestar.response.streaming import ASGIStreamingResponse
+from msgspec import Raw
+
+from nearkin.schema.errors import BadInput, UnknownDocument
+from workers.api.budget import FREE_BYTES
+from workers.api.request import Request
+from workers.api.service import Pool
+
+T = TypeVar("T")
+Part = bytes | Raw
+
+_LONG_BYTES = 512
+_PART_BYTES = 64  # what Python spends on one
+_CHUNK_BYTES = 128 << 10
+_HOLE = b"\0"  # which JSON never has
+
+
+class _RawInfo(msgspec.Struct, gc=False):
+    title: Raw = None  # type: ignore[assignment]
+    meta: Raw = None  # type: ignore[assignment]
+    label: str | None = None
+
+
+read_info = msgspec.json.Decoder(_RawInfo).decode
+_encode = msgspec.json.Encoder().encode
+
+
+class Reply(Response[T]):
+    def __init__(self, parts: list[Part], staleness: float | None = None) -> None:
+        self._parts, self._staleness = parts, staleness
+
+    def to_asgi_response(self, *_: Any, **__: Any) -> ASGIResponse:
+        size = sum(map(len, self._parts))
+        headers = {"content-length": str(size)}
+        if self._staleness is not None:
+            headers["nearkin-staleness"] = f"{self._staleness:.3f}"
+        if size <= _CHUNK_BYTES:
+            return ASGIResponse(body=b"".join(self._parts), headers=headers)
+        return ASGIStreamingResponse(iterator=chunks(self._parts), headers=headers)
+
+
+async def build(request: Request, pool: Pool, parts: Iterable[Part]) -> list[Part]:
+    """Run through `parts` in a thread. Their memory counts against the budget until the response has been sent."""
+    budget, holder = request.service.replies, id(request.scope)
+
+    def collect() -> list[Part]:
+        found, size, held = [], 0, FREE_BYTES
+        for part in parts:
+            found.append(part)
+            if (size := size + _PART_BYTES + (len(part) if type(part) is bytes else 0)) > held:
+                from_thread.run(budget.hold, holder, held := size + 16 * FREE_BYTES)
+        return found
+
+    return await pool.run(collect)
+
+
+def parts_of(value: Any, documents: Iterable[Any] = ()) -> list[Part]:
+    """`documents` are the hits or documents in `value` that `read_info` has read. They are left with holes."""
+    long = []
+    for each in documents:
+        if each.title and len(each.title) > _LONG_BYTES:
+            long.append(each.title)
+            each.title = Raw(_HOLE)
+        if each.meta and len(each.meta) > _LONG_BYTES:
+            long.append(each.meta)
+            each.meta = Raw(_HOLE)
+    if not long:
+        return [_encode(value)]
+    first, *rest = _encode(value).split(_HOLE)
+    return [first, *(part for pair in zip(long, rest, strict=True) for part in pair)]
+
+
+def result_of(work: Callable[..., Any], *arguments: Any) -> Iterator[Part]:
+    """The work is done once the first part is asked for."""
+    yield _encode(work(*arguments))
+
+
+def batch_of(answers: Iterable[list[Part]]) -> Iterator[Part]:
+    done = 0
+    yield b'{"answers":['
+    try:
+        for parts in answers:
+            yield from (b",", *parts) if done else parts
+            done += 1
+    except (BadInput, UnknownDocument) as error:
+        raise type(error)(f"{error} - at `queries[{done}]`") from None
+    yield b"]}"
+
+
+async def chunks(parts: Iterable[Part]) -> AsyncIterator[bytes]:
+    chunk = bytearray()
+    for part in (memoryview(cast(bytes, each)) for each in parts):
+        for start in range(0, len(part), _CHUNK_BYTES):
+            chunk += part[start : start + _CHUNK_BYTES]
+            if len(chunk) >= _CHUNK_BYTES:
+                yield bytes(chunk)
+                chunk.clear()
+                await asyncio.sleep(0)  # sending waits only for a client that is behind
+    yield bytes(chunk)
