@@ -47,6 +47,7 @@ class Stems(NamedTuple):
     hashes: NDArray[np.uint32]
     positions: NDArray[np.int32]  # of the commonest word with this stem, or -1
     idf: NDArray[np.float32]  # by the documents that have any form of the word
+    unknown: list[str]  # the spelling of just those entries whose word is not in the lexicon
 
 
 class Lexicon:
@@ -90,7 +91,7 @@ class Lexicon:
             for number in languages.commonest_first(spoken)
         }
         forms = Forms.fit(words, votes)
-        stems = _stem_hashes(bags, positions, forms)
+        stems = _stem_hashes(bags, positions, forms)[0]
         first_stems, stem_frequencies = document_frequencies(terms.indptr, stems)
         own = _look_up(_first_positions(stems[first_stems]), forms.stems)
         return cls(words, frequencies[kept], len(bags), forms, stem_frequencies[own])
@@ -106,10 +107,10 @@ class Lexicon:
         return Weighted(*terms, *_weigh(terms.hashes, terms.counts, self._slots, self._idf, _SUBLINEAR))
 
     def stems(self, bags: Bags) -> Stems:
-        hashes = _stem_hashes(bags, _look_up(self._slots, bags.terms.hashes), self._forms)
+        hashes, unknown = _stem_hashes(bags, _look_up(self._slots, bags.terms.hashes), self._forms)
         slots, idf = self._by_stem
         positions = _look_up(slots, hashes)
-        return Stems(hashes, positions, idf[positions])
+        return Stems(hashes, positions, idf[positions], unknown)
 
     @cached_property
     def stem_frequencies(self) -> NDArray[np.int32]:
@@ -120,7 +121,7 @@ class Lexicon:
         return estimate.clip(1, max(self.documents, 1)).astype(np.int32)
 
     def tensors(self) -> dict[str, Array]:
-        tensors = {
+        tensors: dict[str, Array] = {
             "words": np.frombuffer("\n".join(self.words).encode(), np.uint8),
             "frequencies": self.frequencies,
             "documents": np.array([self.documents], np.int64),
@@ -179,12 +180,14 @@ def _commonest_spellings(bags: Bags, positions: Array, first_uses: Array) -> lis
     return [words[i] for i in entries.argsort().argsort()]
 
 
-def _stem_hashes(bags: Bags, positions: Array, forms: Forms) -> Array:
+def _stem_hashes(bags: Bags, positions: Array, forms: Forms) -> tuple[Array, list[str]]:
+    """Each entry's stem, and the words that have no position."""
     unknown = positions < 0
     hashes = forms.stems[positions] if len(forms.stems) else np.empty(len(positions), np.uint32)
-    if unknown.any():
-        hashes[unknown] = forms.of_unknown(bags.spell(unknown))
-    return hashes
+    words = bags.spell(unknown) if unknown.any() else []
+    if words:
+        hashes[unknown] = forms.of_unknown(words)
+    return hashes, words
 
 
 @kernel

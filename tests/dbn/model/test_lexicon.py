@@ -80,6 +80,7 @@ def test_a_stem_counts_the_documents_with_any_of_its_forms():
     found = lexicon.stems(analyze(["locking doors"]))
     assert found.positions.tolist() == [lexicon.words.index("lock"), -1]
     assert lexicon.stem_frequencies[found.positions[0]] == 4
+    assert found.unknown == ["locking", "doors"]
     assert found.idf == pytest.approx(np.log([7 / 4, 7 / 1.5]))
 
 
