@@ -61,7 +61,7 @@ class Baselines:
 
 
 def _counts(bags: Bags) -> Any:
-    indptr, hashes, counts = bags.terms
+    indptr, hashes, counts = bags.terms[:3]
     distinct, first_uses = np.unique(hashes, return_index=True)
     wanted = np.zeros(len(hashes), np.bool_)
     wanted[first_uses] = True

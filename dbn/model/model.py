@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,16 +14,18 @@ from safetensors.numpy import load, save
 from dbn.errors import ModelError
 from dbn.kernels.compiled import Array
 from dbn.model.classifier import Classifier
-from dbn.model.fusion import Fusion
+from dbn.model.fusion import FormerFusion
 from dbn.model.lexicon import Lexicon, Weighted
 from dbn.model.network import Codes, Layer, Network, Vocabulary
+from dbn.model.ranking import Ranking
+from dbn.model.tensors import read
 from dbn.model.topics import Topics
 from dbn.text import analyzer
 from dbn.text.bags import Bags
 
 __all__ = ["FORMAT", "Codes", "Model"]
 
-FORMAT = 1
+FORMAT = 2
 
 _METADATA_KEY = "nearkin"
 _TOWERS = ("vector", "bits")
@@ -38,13 +41,25 @@ class Model:
         info: Mapping[str, Any],
         classifier: Classifier | None = None,
         topics: Topics | None = None,
+        ranking: Ranking | None = None,
     ) -> None:
         _check(lexicon, network)
+        if topics and topics.centres.shape[1] != network.dimensions + network.bits:
+            raise ModelError("the model's topics are for codes of another size")
+        self._ranking = ranking
         self.lexicon, self.network, self.info = lexicon, network, dict(info)
         self.classifier, self.topics = classifier, topics
         self.dimensions, self.bits = network.dimensions, network.bits
-        self.fusion = Fusion.for_documents(lexicon.documents)
+        self.fusion = FormerFusion.for_documents(lexicon.documents)
         self.name = _name(self._tensors())
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        """A model of format 1 has none of its own, and gets what its lexicon and codes allow."""
+        return self._ranking or Ranking.plain(self.lexicon, has_codes=True)
+
+    def with_parts(self, classifier: Classifier | None, topics: Topics | None) -> Self:
+        return type(self)(self.lexicon, self.network, self.info, classifier, topics, self._ranking)
 
     def encode(self, weighted: Weighted) -> Codes:
         """`weighted` must come from this model's lexicon."""
@@ -74,13 +89,13 @@ class Model:
             for part, ours in (("format", FORMAT), ("analyzer", analyzer.VERSION)):
                 if metadata[part] not in range(1, ours + 1):
                     raise ModelError(f"the model's {part} version is {metadata[part]}, and this release reads {ours}")
-            lexicon, network = _assemble(tensors)
-            model = cls(lexicon, network, metadata["info"], *_parts(tensors, lexicon, network))
+            lexicon = Lexicon.from_tensors(_under(tensors, "lexicon."))
+            model = cls(lexicon, _network(tensors), metadata["info"], *_parts(tensors, lexicon))
             if model.name != metadata["name"]:
                 raise ModelError(f"model {metadata['name']} is corrupt: its content hashes to {model.name}")
         except ModelError:
             raise
-        except (SafetensorError, KeyError, IndexError, TypeError, ValueError) as error:
+        except (SafetensorError, KeyError, IndexError, TypeError, ValueError, RecursionError) as error:
             raise ModelError(f"not a nearkin model, or a damaged one ({type(error).__name__}: {error})") from error
         return model
 
@@ -98,33 +113,33 @@ class Model:
         for name, tower in zip(_TOWERS, (network.vector_tower, network.bits_tower), strict=True):
             for depth, layer in enumerate(tower):
                 tensors[f"{name}.{depth}.weight"], tensors[f"{name}.{depth}.bias"] = layer
-        for prefix, part in (("classifier.", self.classifier), ("topics.", self.topics)):
+        for prefix, part in (("classifier.", self.classifier), ("topics.", self.topics), ("ranking.", self._ranking)):
             if part:
                 tensors |= {prefix + name: tensor for name, tensor in part.tensors().items()}
         return {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
 
 
-def _assemble(tensors: dict[str, Array]) -> tuple[Lexicon, Network]:
+def _under(tensors: dict[str, Array], prefix: str) -> dict[str, Array]:
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+
+
+def _network(tensors: dict[str, Array]) -> Network:
     def tower(name: str) -> tuple[Layer, ...]:
-        depth = sum(key.startswith(f"{name}.") for key in tensors) // 2
+        depth = max(1, len(_under(tensors, f"{name}.")) // 2)
         return tuple(Layer(tensors[f"{name}.{i}.weight"], tensors[f"{name}.{i}.bias"]) for i in range(depth))
 
-    own = {name.removeprefix("lexicon."): tensor for name, tensor in tensors.items() if name.startswith("lexicon.")}
-    lexicon = Lexicon.from_tensors(own)
-    vocabulary = Vocabulary(tensors["input.columns"], tensors["input.emphasis"], bool(tensors["input.raw_counts"][0]))
+    raw_counts = bool(read(tensors, "input.raw_counts", np.uint8, 1)[0])
+    vocabulary = Vocabulary(tensors["input.columns"], tensors["input.emphasis"], raw_counts)
     first = tensors["first.rows"], tensors["first.scales"], tensors["first.bias"]
-    return lexicon, Network(vocabulary, *first, *map(tower, _TOWERS))
+    return Network(vocabulary, *first, *map(tower, _TOWERS))
 
 
-def _parts(tensors: dict[str, Array], lexicon: Lexicon, network: Network) -> tuple[Classifier | None, Topics | None]:
-    def under(prefix: str) -> dict[str, Array]:
-        return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
-
-    classifier = Classifier.from_tensors(own, lexicon) if (own := under("classifier.")) else None
-    topics = Topics.from_tensors(own) if (own := under("topics.")) else None
-    if topics and topics.centres.shape[1] != network.dimensions + network.bits:
-        raise ModelError("the model's topics are for codes of another size")
-    return classifier, topics
+def _parts(tensors: dict[str, Array], lexicon: Lexicon) -> tuple[Classifier | None, Topics | None, Ranking | None]:
+    return (
+        Classifier.from_tensors(own, lexicon) if (own := _under(tensors, "classifier.")) else None,
+        Topics.from_tensors(own) if (own := _under(tensors, "topics.")) else None,
+        Ranking.from_tensors(own, lexicon) if (own := _under(tensors, "ranking.")) else None,
+    )
 
 
 def _name(tensors: dict[str, Array]) -> str:

@@ -45,6 +45,8 @@ class Vocabulary(NamedTuple):
 
     def inputs(self, weighted: Weighted) -> tuple[Array, Array, Array]:
         """The network's input as sparse rows: indptr, columns and values."""
+        if not len(self.columns):
+            return np.zeros_like(weighted.indptr), self.columns, self.emphasis
         return _inputs(weighted.indptr, weighted.positions, weighted.counts, weighted.weights, *self)
 
 
@@ -111,6 +113,7 @@ def _climb(activations: Array, tower: list[Dense]) -> Array:
 def _inputs(
     indptr: Array, positions: Array, counts: Array, weights: Array, column_of: Array, emphasis: Array, raw_counts: bool
 ) -> tuple[Array, Array, Array]:
+    """No more comes out than goes in. `column_of` and `emphasis` have every position, and position 0."""
     ends = np.zeros(len(indptr), np.int64)
     columns, values = np.empty(len(positions), np.int32), np.empty(len(positions), np.float32)
     found = 0

@@ -106,7 +106,7 @@ def _yardstick(bags: Bags) -> Array | None:
 
 def _term_cosines(bags: Bags) -> Array:
     """By TF-IDF over the words that some documents share and most lack; zero on the diagonal."""
-    indptr, hashes, counts = bags.terms
+    indptr, hashes, counts = bags.terms[:3]
     _, words, frequencies = np.unique(hashes, return_inverse=True, return_counts=True)
     entries = np.argsort(words, kind="stable")
     entries = entries[((frequencies > 1) & (frequencies <= len(bags) / 2))[words[entries]]]

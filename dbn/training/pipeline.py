@@ -10,6 +10,7 @@ import torch
 from dbn.errors import ModelError, TrainingError
 from dbn.model.lexicon import Lexicon
 from dbn.model.model import Model
+from dbn.model.ranking import Ranking
 from dbn.quality.gate import find_fault
 from dbn.recipe import MIN_DOCUMENTS, Progress, Recipe
 from dbn.text.bags import Bags
@@ -85,7 +86,7 @@ def train(
         "device": run.device.type,
     }
     try:
-        model = Model(lexicon, net.export(vocabulary), info)
+        model = Model(lexicon, net.export(vocabulary), info, ranking=Ranking.fit(lexicon, bags))
     except ModelError as error:
         raise TrainingError(f"training diverged: {error}") from error
     checked = bags.take(np.arange(min(len(bags), _CHECKED_DOCUMENTS)))

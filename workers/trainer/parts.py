@@ -40,14 +40,14 @@ def with_parts(
 
     def add_topics(model: Model) -> Model:
         progress("finding topics", 0, 1)
-        return Model(model.lexicon, model.network, model.info, model.classifier, fit_topics(model, bags, topics, seed))
+        return model.with_parts(model.classifier, fit_topics(model, bags, topics, seed))
 
     def add_classifier(model: Model) -> Model:
         examples, labels = bags_of(labelled), list(map(_label, labelled))
         classifier = fit_classifier(model, examples, labels, device=device, seed=seed, progress=progress)
-        return Model(model.lexicon, model.network, model.info, classifier, model.topics)
+        return model.with_parts(classifier, model.topics)
 
-    model, failures = Model(model.lexicon, model.network, model.info), []
+    model, failures = model.with_parts(None, None), []
     for part, add in [("topics", add_topics), *[("classifier", add_classifier)] * bool(labelled)]:
         try:
             # Read back, since a part that replicas refuse would take the whole model with it.

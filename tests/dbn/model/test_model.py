@@ -46,8 +46,9 @@ def test_a_model_survives_its_bytes(model):
 
 def test_the_name_follows_the_weights_and_not_the_info(model):
     assert len(model.name) == 16
-    assert Model(model.lexicon, model.network, {"seconds": 1}).name == model.name
-    assert Model(model.lexicon, replace(model.network, bias=model.network.bias + 1), model.info).name != model.name
+    assert Model(model.lexicon, model.network, {"seconds": 1}, ranking=model.ranking).name == model.name
+    shifted = replace(model.network, bias=model.network.bias + 1)
+    assert Model(model.lexicon, shifted, model.info, ranking=model.ranking).name != model.name
 
 
 def test_damaged_bytes_are_refused(model):
@@ -63,8 +64,8 @@ def test_damaged_bytes_are_refused(model):
 
 def test_another_format_is_refused_by_name(model, monkeypatch):
     data = model.to_bytes()
-    monkeypatch.setattr(model_module, "FORMAT", 2)
-    with pytest.raises(ModelError, match="format version is 1, and this release reads 2"):
+    monkeypatch.setattr(model_module, "FORMAT", 1)
+    with pytest.raises(ModelError, match="format version is 2, and this release reads 1"):
         Model.from_bytes(data)
 
 

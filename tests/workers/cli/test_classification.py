@@ -51,8 +51,8 @@ def quick_training(monkeypatch):
 def test_the_parts_are_in_the_name_and_the_bytes(trained):
     _, model = trained
     assert (model.classifier.labels, len(model.topics)) == (NAMES, 6)
-    bare = Model(model.lexicon, model.network, model.info)
-    assert len({model.name, bare.name, Model(model.lexicon, model.network, {}, topics=model.topics).name}) == 3
+    bare = model.with_parts(None, None)
+    assert len({model.name, bare.name, model.with_parts(None, model.topics).name}) == 3
     assert not [name for name in load(bare.to_bytes()) if name.startswith(("classifier", "topics"))]
     with pytest.raises(ModelError, match="corrupt"):
         Model.from_bytes(model.to_bytes().replace(b'"sport"', b'"spork"'))

@@ -1,0 +1,95 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dbn.errors import ModelError
+from dbn.model.fusion import Fusion, fuse
+from dbn.model.lexicon import Lexicon
+from dbn.model.meaning import DIMENSIONS, LENGTH, Meaning
+from dbn.model.network import quantize
+from dbn.model.ranking import Ranking
+from dbn.model.stemmed import merge_forms
+from dbn.text.analyzer import analyze
+from dbn.text.bags import Terms
+from tests.dbn.planted import planted
+
+FOOTER = " kindly notify sender destroy every copy neither disclose nor forward contents"
+
+
+@pytest.fixture(scope="module")
+def ranking():
+    texts = [
+        text + FOOTER * (row % 4 == 0) + " zebra" * 4 * (row % 9 == 0) + " however" * (row % 9 == 1)
+        for row, text in enumerate(planted()[0])
+    ]
+    bags = analyze(texts)
+    fitted = Ranking.fit(Lexicon.fit(bags), bags)
+    keys = np.unique(fitted.weigh(bags).keys)
+    table = np.random.default_rng(0).normal(size=(len(keys), DIMENSIONS)).astype(np.float32)
+    return replace(fitted, meaning=Meaning(keys, *quantize(table)))
+
+
+ENTRY = st.tuples(st.sampled_from([0, 1, 2, 3, 77, 2**32 - 1]), st.sampled_from([1, 2, 59, 60, 64, 65535]))
+
+
+@settings(max_examples=60)
+@given(st.lists(st.tuples(st.lists(ENTRY, max_size=12), st.integers(0, 3)), max_size=5))
+def test_forms_merge_as_in_plain_python(rows):
+    entries = [(stem, count, place < titled) for row, titled in rows for place, (stem, count) in enumerate(row)]
+    stems, counts, titled = (np.array([e[i] for e in entries], kind) for i, kind in enumerate(("u4", "u2", "?")))
+    indptr = np.cumsum([0, *(len(row) for row, _ in rows)])
+    expected = []
+    for row, in_title in rows:
+        keys = [stem for stem, _ in row]
+        for place in sorted(set(map(keys.index, keys))):
+            count = sum(count for stem, count in row if stem == keys[place]) + 4 * (place < in_title)
+            level = round(12 * (1 + math.log(count * (1 + (6 if in_title else 1) * math.exp(-place / 48)))))
+            expected.append(min(level, 127) + 128 * (place < in_title))
+    assert merge_forms(Terms(indptr, stems, counts, stems, titled), stems)[1].tolist() == expected
+
+
+def test_a_repeated_word_weighs_more_and_boilerplate_less(ranking):
+    bags = analyze(["zebra however disclose unheard"])
+    stemmed = ranking.weigh(bags)
+    subject, filler, footer, unknown = stemmed.weights / Ranking.plain(ranking.lexicon).weigh(bags).weights
+    assert subject > 1.3 * filler and footer < 0.5 * filler and unknown == 1
+    assert (ranking.of_keys(stemmed.keys) == stemmed.weights).all()
+
+
+@pytest.mark.parametrize("texts", [[], [""], ["one"], ["same words"] * 5, ["a b", "a c", "a d"]])
+def test_any_collection_has_a_ranking(texts):
+    bags = analyze(texts)
+    stemmed = Ranking.fit(Lexicon.fit(bags), bags).weigh(analyze(["a word", ""]))
+    assert (stemmed.values() > 0).all() and stemmed.indptr[1] == stemmed.indptr[2] > 0
+
+
+def test_meaning_is_the_weighted_sum_of_the_table(ranking):
+    stemmed, meaning = ranking.weigh(analyze([planted(1)[0][0], "", "unheard", "zebra qa qb qc qd"])), ranking.meaning
+    known, empty, unknown, partly = meaning.encode(stemmed) / LENGTH
+    own = slice(stemmed.indptr[1])
+    rows = meaning.keys.searchsorted(stemmed.keys[own])
+    expected = stemmed.values()[own] @ (meaning.rows * meaning.scales[:, None])[rows]
+    assert np.allclose(known, expected / np.linalg.norm(expected), atol=0.002)
+    assert not empty.any() and not unknown.any() and 0 < np.linalg.norm(partly) < 0.7
+
+
+@given(st.lists(st.floats(0, 1), min_size=11, max_size=11), st.integers(0, 100))
+def test_a_score_is_from_0_to_1_and_a_copy_gets_1(figures, stems):
+    weights = Fusion.trusting(*figures[:3]).weights(stems)
+    assert 0 <= fuse(weights, *figures[3:]) <= 1
+    assert fuse(weights, 1.0, *figures[4:]) == 1
+    assert fuse(weights, *[0.0] * 8) == 0
+
+
+def test_tensors_that_a_search_cannot_use_are_refused(ranking):
+    tensors = ranking.tensors()
+    assert Ranking.from_tensors(tensors, ranking.lexicon).fusion == ranking.fusion
+    changes = [{name: tensor[1:]} for name, tensor in tensors.items()]
+    changes += [{name: tensors[name] * by} for name in ("weights", "mean_length", "fusion") for by in (0, -1, 1e20)]
+    for change in changes:
+        with pytest.raises(ModelError):
+            Ranking.from_tensors(tensors | change, ranking.lexicon)
