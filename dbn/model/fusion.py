@@ -1,10 +1,12 @@
 """How the signals' scores become one."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from dbn.kernels.compiled import Array, brief, inlined
+from dbn.kernels.compiled import Array, brief
 
 SILENT = -1.0  # the score of a signal that has nothing to say of a pair
 SHORT_STEMS, LONG_STEMS = 20, 56  # a probe between the two gets a blend of both sets of weights
@@ -26,7 +28,8 @@ class Weights(NamedTuple):
     curve: float  # changes no order: it puts junk under 0.1 and good matches over it
 
 
-class Fusion(NamedTuple):
+@dataclass(frozen=True)
+class Fusion:
     """A document's own words say enough, and meaning only reorders its matches. A few words need it to find them."""
 
     short: Weights
@@ -39,37 +42,35 @@ class Fusion(NamedTuple):
         long = _shares(1, 0.9 * meaning, 0.5 * codes, 0.03 * meaning, 0.01 * codes)
         return cls(Weights(0.2, *short, 0.03, 0.0, 0.5, 0.5, 0.8), Weights(0.5, *long, 0.06, 0.045, 0.0, 0.15, 0.8))
 
-    def weights(self, stems: int) -> Weights:
-        """For a probe with this many stems."""
-        if not SHORT_STEMS < stems < LONG_STEMS:
-            return self.short if stems <= SHORT_STEMS else self.long
-        along = (stems - SHORT_STEMS) / (LONG_STEMS - SHORT_STEMS)
-        return Weights(*(short + along * (long - short) for short, long in zip(*self, strict=True)))
+    def fuse(self, stems: int, terms: Array, meaning: Array, vector: Array, bits: Array) -> Array:
+        """Scores from 0 to 1 for a probe with this many stems. Unrelated codes are at about a half.
+
+        `terms` has six rows, each from 0 to 1: the cosine; BM25; the share of the probe that the document has; that of
+        the document's title that the probe has; and those of the probe's title that the document and its title have.
+        """
+        return _fuse(self.table, stems, terms, meaning, vector, bits)
+
+    @cached_property
+    def table(self) -> Array:
+        return np.array([self.short, self.long])
 
 
-@inlined
-def fuse(
-    weights: Weights,
-    cosine: float,
-    bm25: float,
-    cover: float,
-    named: float,
-    names: float,
-    both: float,
-    meaning: float,
-    codes: float,
-) -> float:
-    """From 0 to 1, as each signal is. A bonus closes part of the gap to 1, and that for a copy all of it.
-
-    `cover` is the share of the probe that the document has. `named` is the share of the document's title that the probe
-    has, `names` that of the probe's title that the document has, and `both` that which the document's title has.
-    """
-    terms = weights.cosine * cosine + (1 - weights.cosine) * bm25
-    score = terms * (weights.terms + weights.terms_meaning * meaning + weights.terms_codes * codes)
-    gap = 1 - score - weights.meaning * meaning**2 - weights.codes * codes**2
-    gap *= (1 - weights.named * named) * (1 - weights.names * names) * (1 - weights.title * (named * both) ** 2)
-    gap *= (1 - weights.cover * cover**4) * (1 - cosine**4)
-    return np.float64(min(max(1 - gap, 0.0), 1.0)) ** weights.curve
+@brief
+def _fuse(table: Array, stems: int, terms: Array, meaning: Array, vector: Array, bits: Array) -> Array:
+    """All have a figure for each candidate. A bonus closes part of the gap to 1, and that for a copy all of it."""
+    along = min(max((stems - SHORT_STEMS) / (LONG_STEMS - SHORT_STEMS), 0.0), 1.0)
+    w = table[0] + along * (table[1] - table[0])
+    weights, fused = Weights(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10]), np.empty(len(meaning))
+    for i in range(len(fused)):
+        cosine, bm25, cover, named, names, both = terms[:, i]
+        sense, topic = max(meaning[i], 0.0), max(vector[i] - 0.5, 0.0) + max(bits[i] - 0.5, 0.0)
+        overlap = weights.cosine * cosine + (1 - weights.cosine) * bm25
+        score = overlap * (weights.terms + weights.terms_meaning * sense + weights.terms_codes * topic)
+        gap = 1 - score - weights.meaning * sense**2 - weights.codes * topic**2
+        gap *= (1 - weights.named * named) * (1 - weights.names * names) * (1 - weights.title * (named * both) ** 2)
+        gap *= (1 - weights.cover * cover**4) * (1 - cosine**4)
+        fused[i] = min(max(1 - gap, 0.0), 1.0) ** weights.curve
+    return fused
 
 
 def _shares(*parts: float) -> tuple[float, float, float, float, float]:
@@ -92,11 +93,11 @@ class FormerFusion(NamedTuple):
 
     def fuse(self, terms: Array, vector: Array, bits: Array) -> Array:
         """Each runs from 0 to 1, and unrelated codes are at about a half."""
-        return _fuse(terms, vector, bits, *self)
+        return _former(terms, vector, bits, *self)
 
 
 @brief
-def _fuse(terms: Array, vector: Array, bits: Array, power: float, topic_weight: float, discount: float) -> Array:
+def _former(terms: Array, vector: Array, bits: Array, power: float, topic_weight: float, discount: float) -> Array:
     fused = np.zeros(len(terms))
     for i in range(len(terms)):
         if terms[i] or vector[i] != SILENT:

@@ -10,14 +10,17 @@ from numpy.typing import NDArray
 from dbn.errors import ModelError
 from dbn.kernels.compiled import Array
 from dbn.model.fusion import Fusion, Weights
-from dbn.model.lexicon import Lexicon, _look_up
+from dbn.model.lexicon import MIN_FREQUENCY, Lexicon
 from dbn.model.meaning import Meaning
 from dbn.model.salience import salience
-from dbn.model.stemmed import FREQUENCY, TITLED, Stemmed, merge_forms
+from dbn.model.stemmed import FREQUENCY, TITLED, Stemmed, merge_forms, spelling_keys
 from dbn.model.tensors import read
 from dbn.text.bags import Bags
 
 _IDF_POWER = 1.2
+_K1, _B = 4, 0.9  # of BM25
+_ACCENTED_SHARE, _RARE_FORM_SHARE = 0.5, 0.25  # of the weight that a stem as rare would have
+_LAST_KEY, _FIELDS = np.array([2**32 - 1], np.uint32), len(Weights._fields)
 _LENGTH_PER_WORD = 4  # of a typical document: the sum of its frequencies, over its words that a lexicon has
 _SMALLEST, _LARGEST = 1e-15, 1e9  # of a weight or a length, whose squares must fit a float32
 
@@ -28,6 +31,8 @@ class Ranking:
 
     lexicon: Lexicon
     weights: NDArray[np.float32]  # by a stem's position; the last is for a stem that the lexicon lacks
+    accented: NDArray[np.uint32]  # the sorted keys of common accented spellings, and last the largest key
+    accented_weights: NDArray[np.float32]  # the last is for a rare one
     mean_length: float  # of a document's sum of `FREQUENCY`
     fusion: Fusion
     meaning: Meaning | None = None
@@ -35,46 +40,76 @@ class Ranking:
     @classmethod
     def plain(cls, lexicon: Lexicon, has_codes: bool = False) -> Self:
         """With nothing but document frequencies to go by."""
+        weights = (lexicon._by_stem[1] ** _IDF_POWER).astype(np.float32)
         length = _LENGTH_PER_WORD * max(10, lexicon.frequencies.sum() / max(1, lexicon.documents))
         fusion = Fusion.trusting(has_codes * trust_in_size(lexicon.documents), 0, 0)
-        return cls(lexicon, (lexicon._by_stem[1] ** _IDF_POWER).astype(np.float32), float(length), fusion)
+        return cls(lexicon, weights, _LAST_KEY, _ACCENTED_SHARE * weights[-1:], float(length), fusion)
 
     @classmethod
     def fit(cls, lexicon: Lexicon, bags: Bags) -> Self:
         """From the bags that the lexicon was fitted on. It needs no training, and has neither codes nor meaning."""
         plain, bags = cls.plain(lexicon), bags.take(bags.distinct())
-        stems = lexicon.stems(bags)
-        indptr, levels, first, counts = merge_forms(bags.terms, stems.hashes)
-        if not len(levels):
+        terms, stems = bags.terms, lexicon.stems(bags)
+        if not len(terms.hashes):
             return plain
-        factors = salience(indptr, stems.positions[first], counts, levels >= TITLED, len(lexicon))
-        weights = (plain.weights * np.append(factors, 1)).astype(np.float32)
-        return cls(lexicon, weights, float(np.float32(FREQUENCY[levels].sum() / len(bags))), plain.fusion)
+        indptr, _, levels, first, _, counts = merge_forms(terms, stems.hashes, np.zeros_like(terms.titled))
+        factors = np.append(salience(indptr, stems.positions[first], counts, levels >= TITLED, len(lexicon)), 1)
+        marked = np.flatnonzero(terms.exact != terms.hashes)
+        keys, uses, frequencies = np.unique(spelling_keys(terms.exact[marked]), True, return_counts=True)
+        common = frequencies >= MIN_FREQUENCY
+        idf = np.log((len(bags) + 2) / frequencies[common].clip(max=len(bags)))
+        own = _ACCENTED_SHARE * idf**_IDF_POWER * factors[stems.positions[marked[uses[common]]]]
+        return cls(
+            lexicon,
+            (plain.weights * factors).astype(np.float32),
+            np.append(keys[common], _LAST_KEY),
+            np.append(own, plain.accented_weights).astype(np.float32),
+            float(np.float32(FREQUENCY[levels].sum() / len(bags))),
+            plain.fusion,
+        )
 
     def weigh(self, bags: Bags) -> Stemmed:
-        stems = self.lexicon.stems(bags)
-        indptr, levels, first, _ = merge_forms(bags.terms, stems.hashes)
-        return Stemmed(indptr, stems.hashes[first], levels, self.weights[stems.positions[first]], first)
+        """An accented spelling gets a key of its own. So does a rare form, unless its stem is that form alone."""
+        terms, stems = bags.terms, self.lexicon.stems(bags)
+        accented = terms.exact != terms.hashes
+        rare = (self.lexicon.weigh(terms).positions < 0) & ((stems.positions >= 0) | (stems.hashes != terms.hashes))
+        indptr, keys, levels, first, spelt, _ = merge_forms(terms, stems.hashes, accented | rare)
+        weights = self.weights[stems.positions[first]]
+        weights[spelt] = _RARE_FORM_SHARE * self.weights[-1]
+        if len(marked := np.flatnonzero(spelt & accented[first])):
+            places = self.accented.searchsorted(keys[marked])
+            weights[marked] = self.accented_weights[np.where(self.accented[places] == keys[marked], places, -1)]
+        return Stemmed(indptr, keys, levels, weights, first, spelt, stems.unknown)
 
-    def of_keys(self, keys: NDArray[np.uint32]) -> NDArray[np.float32]:
-        """As `weigh` gives them."""
-        return self.weights[_look_up(self.lexicon._by_stem[0], keys)]
+    def saturation(self, stemmed: Stemmed) -> NDArray[np.float32]:
+        """For each document, the frequency at which a term has half of its greatest BM25 score."""
+        lengths = np.diff(np.append(0, FREQUENCY[stemmed.levels].cumsum(dtype=np.float64))[stemmed.indptr])
+        return (_K1 * (1 - _B + _B * lengths / self.mean_length)).astype(np.float32)
 
     def tensors(self) -> dict[str, Array]:
-        tensors = {"weights": self.weights, "mean_length": np.array([self.mean_length], np.float32)}
-        return tensors | {"fusion": np.array(self.fusion)} | (self.meaning.tensors() if self.meaning else {})
+        return {
+            "weights": self.weights,
+            "accented": self.accented,
+            "accented_weights": self.accented_weights,
+            "mean_length": np.array([self.mean_length], np.float32),
+            "fusion": self.fusion.table,
+        } | (self.meaning.tensors() if self.meaning else {})
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Array], lexicon: Lexicon) -> Self:
         weights = read(tensors, "weights", np.float32, len(lexicon) + 1)
-        length = float(read(tensors, "mean_length", np.float32, 1)[0])
-        fusion = read(tensors, "fusion", np.float64, 2, len(Weights._fields))
-        if not _SMALLEST <= min(weights.min(), length) <= max(weights.max(), length) <= _LARGEST:
+        accented = read(tensors, "accented", np.uint32, None)
+        own = read(tensors, "accented_weights", np.float32, len(accented))
+        length, rows = read(tensors, "mean_length", np.float32, 1), read(tensors, "fusion", np.float64, 2, _FIELDS)
+        if not all(_SMALLEST <= each.min() <= each.max() <= _LARGEST for each in (weights, own, length)):
             raise ModelError("the model's term weights are out of range")
-        if not 0 <= fusion.min() <= fusion.max() <= 1 or not fusion[:, -1].all():
+        if accented[-1] != _LAST_KEY[0] or (accented[1:] < accented[:-1]).any():
+            raise ModelError("the model's accented spellings are out of order")
+        if not 0 <= rows.min() <= rows.max() <= 1 or not rows[:, -1].all():
             raise ModelError("the model's fusion weights are out of range")
+        fusion = Fusion(*(Weights(*row) for row in rows.tolist()))
         meaning = Meaning.from_tensors(tensors) if "meaning_keys" in tensors else None
-        return cls(lexicon, weights, length, Fusion(*(Weights(*each) for each in fusion.tolist())), meaning)
+        return cls(lexicon, weights, accented, own, float(length[0]), fusion, meaning)
 
 
 def trust_in_size(documents: int) -> float:

@@ -18,59 +18,90 @@ FREQUENCY = np.exp(SUBLINEAR - 1)
 _TITLE_COUNT = 4
 # A text that has a title says in its opening what it is about. One without may be any excerpt.
 _LEAD = 1 + np.outer([1, 6], np.exp(-np.arange(384) / 48)).astype(np.float32)
+_SALT = np.uint32(0x9E3779B9)  # a spelling's key differs from that of a stem with the same letters
 _COUNTED = 64
 _LEVELS = np.rint(_STEPS * (1 + np.log(_LEAD[..., None] * np.arange(_COUNTED).clip(1)))).astype(np.uint8)
 
 
 class Stemmed(NamedTuple):
-    """Sparse rows, in order of first use, so the title's stems come first."""
+    """Sparse rows of distinct keys: stems in order of first use, so the title's first, then some exact spellings."""
 
     indptr: NDArray[np.int64]
     keys: NDArray[np.uint32]
     levels: NDArray[np.uint8]
-    weights: NDArray[np.float32]  # the key's own, the same in every document
-    first: NDArray[np.int64]  # the entry of `Terms` with the stem's first form
+    weights: NDArray[np.float32]
+    first: NDArray[np.int64]  # the entry of `Terms` with the key's first form
+    spelt: NDArray[np.bool_]  # the key is a spelling, and no stem
+    unknown: list[str]  # as `Stems` has them
 
     def values(self) -> NDArray[np.float32]:
         """What a cosine is taken of."""
         return SUBLINEAR[self.levels] * self.weights
 
 
-def merge_forms(terms: Terms, stems: Array) -> tuple[Array, Array, Array, Array]:
-    """Given each entry's stem: indptr, and for each distinct stem of a row its level, first entry and count."""
-    return _merge(terms.indptr, stems, terms.counts, terms.titled, _LEAD, _LEVELS)
+class Merged(NamedTuple):
+    """`Stemmed` before it is weighed."""
+
+    indptr: NDArray[np.int64]
+    keys: NDArray[np.uint32]
+    levels: NDArray[np.uint8]
+    first: NDArray[np.int64]
+    spelt: NDArray[np.bool_]
+    counts: NDArray[np.int64]
+
+
+def spelling_keys(exact: Array) -> Array:
+    return exact ^ _SALT
+
+
+def merge_forms(terms: Terms, stems: Array, spelt: Array) -> Merged:
+    """Given each entry's stem, and whether its spelling gets a key too."""
+    spellings = spelling_keys(terms.exact)
+    return Merged(*_merge(terms.indptr, stems, spellings, spelt, terms.counts, terms.titled, _LEAD, _LEVELS))
 
 
 @kernel
 def _merge(
-    indptr: Array, stems: Array, counts: Array, titled: Array, leads: Array, levels_of: Array
-) -> tuple[Array, Array, Array, Array]:
-    """No more comes out than goes in. The table has room for the longest row, and is emptied after each."""
-    longest = 0
+    indptr: Array,
+    stems: Array,
+    spellings: Array,
+    spelt: Array,
+    counts: Array,
+    titled: Array,
+    leads: Array,
+    known: Array,
+) -> tuple[Array, Array, Array, Array, Array, Array]:
+    """An entry gives at most one key, or two if `spelt`. The table has room for any row, and is emptied after each."""
+    longest, most, found = 0, len(stems) + spelt.sum(), 0
     for row in range(len(indptr) - 1):
         longest = max(longest, indptr[row + 1] - indptr[row])
-    table, slots = new_table(4 * longest), np.empty(longest, np.uint64)
-    ends, first = np.zeros(len(indptr), np.int64), np.empty(len(stems), np.int64)
-    levels, totals, found = np.empty(len(stems), np.uint8), np.empty(len(stems), np.int64), 0
+    table, slots, ends = new_table(4 * longest), np.empty(2 * longest, np.uint64), np.zeros(len(indptr), np.int64)
+    keys, levels, is_spelling = np.empty(most, np.uint32), np.empty(most, np.uint8), np.empty(most, np.bool_)
+    first, totals = np.empty(most, np.int64), np.empty(most, np.int64)
     for row in range(len(indptr) - 1):
         start = found
-        for at in range(indptr[row], indptr[row + 1]):
-            slot = slot_of(table, stems[at])
-            if table[slot]:
-                totals[start + value_at(table, slot)] += counts[at]
-            else:
-                set_at(table, slot, stems[at], found - start)
-                slots[found - start], first[found], totals[found] = slot, at, counts[at]
-                found += 1
+        for as_spelt in (False, True):
+            for at in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+                if as_spelt and not spelt[at]:
+                    continue
+                key = spellings[at] if as_spelt else stems[at]
+                slot = slot_of(table, key)
+                if table[slot]:
+                    totals[start + value_at(table, slot)] += counts[at]
+                else:
+                    set_at(table, slot, key, found - start)
+                    slots[found - start], keys[found], is_spelling[found] = slot, key, as_spelt
+                    first[found], totals[found] = at, counts[at]
+                    found += 1
         for entry in range(start, found):
             table[slots[entry - start]] = 0
             has_title, in_title = np.uint64(titled[indptr[row]]), titled[first[entry]]
             place = np.uint64(min(first[entry] - indptr[row], leads.shape[1] - 1))
             count = totals[entry] + _TITLE_COUNT * in_title
             if count < _COUNTED:
-                level = int64(levels_of[has_title, place, np.uint64(count)])
+                level = int64(known[has_title, place, np.uint64(count)])
             else:
                 level = min(LEVEL, round(_STEPS * (1 + np.log(count * leads[has_title, place]))))
-            levels[entry] = level | TITLED * in_title
+            levels[entry] = level | TITLED * (in_title and not is_spelling[entry])
         ends[row + 1] = found
-    return ends, levels[:found], first[:found], totals[:found]
+    return ends, keys[:found], levels[:found], first[:found], is_spelling[:found], totals[:found]

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dbn.errors import ModelError
-from dbn.model.fusion import Fusion, fuse
+from dbn.model.fusion import SILENT, Fusion
 from dbn.model.lexicon import Lexicon
 from dbn.model.meaning import DIMENSIONS, LENGTH, Meaning
 from dbn.model.network import quantize
@@ -49,15 +49,23 @@ def test_forms_merge_as_in_plain_python(rows):
             count = sum(count for stem, count in row if stem == keys[place]) + 4 * (place < in_title)
             level = round(12 * (1 + math.log(count * (1 + (6 if in_title else 1) * math.exp(-place / 48)))))
             expected.append(min(level, 127) + 128 * (place < in_title))
-    assert merge_forms(Terms(indptr, stems, counts, stems, titled), stems)[1].tolist() == expected
+    assert merge_forms(Terms(indptr, stems, counts, stems, titled), stems, stems < 0).levels.tolist() == expected
 
 
 def test_a_repeated_word_weighs_more_and_boilerplate_less(ranking):
     bags = analyze(["zebra however disclose unheard"])
     stemmed = ranking.weigh(bags)
-    subject, filler, footer, unknown = stemmed.weights / Ranking.plain(ranking.lexicon).weigh(bags).weights
+    subject, filler, footer, unknown = (stemmed.weights / Ranking.plain(ranking.lexicon).weigh(bags).weights)[:4]
     assert subject > 1.3 * filler and footer < 0.5 * filler and unknown == 1
-    assert (ranking.of_keys(stemmed.keys) == stemmed.weights).all()
+
+
+def test_accents_and_rare_forms_get_keys_of_their_own():
+    bags = analyze([f"the cat is in this bán {row}" for row in range(9)])
+    stemmed = Ranking.fit(Lexicon.fit(bags), bags).weigh(analyze(["cat ban", "cats bán bàn"], [None, "cats"]))
+    assert stemmed.spelt.tolist() == [False] * 4 + [True] * 3 and stemmed.first.tolist() == [0, 1, 2, 3, 2, 3, 4]
+    assert stemmed.keys[:2].tolist() == stemmed.keys[2:4].tolist() and len(set(stemmed.keys)) == 5
+    assert (stemmed.levels >= 128).tolist() == [False, False, True] + [False] * 4
+    assert stemmed.weights[5] < stemmed.weights[6]
 
 
 @pytest.mark.parametrize("texts", [[], [""], ["one"], ["same words"] * 5, ["a b", "a c", "a d"]])
@@ -77,12 +85,11 @@ def test_meaning_is_the_weighted_sum_of_the_table(ranking):
     assert not empty.any() and not unknown.any() and 0 < np.linalg.norm(partly) < 0.7
 
 
-@given(st.lists(st.floats(0, 1), min_size=11, max_size=11), st.integers(0, 100))
+@given(st.lists(st.floats(0, 1), min_size=12, max_size=12), st.integers(0, 100))
 def test_a_score_is_from_0_to_1_and_a_copy_gets_1(figures, stems):
-    weights = Fusion.trusting(*figures[:3]).weights(stems)
-    assert 0 <= fuse(weights, *figures[3:]) <= 1
-    assert fuse(weights, 1.0, *figures[4:]) == 1
-    assert fuse(weights, *[0.0] * 8) == 0
+    signals = np.array([figures[3:], [1, *figures[4:]], [0] * 6 + [SILENT] * 3]).T.copy()
+    some, copy, nothing = Fusion.trusting(*figures[:3]).fuse(stems, signals[:6], *signals[6:])
+    assert 0 <= some <= 1 and copy == 1 and nothing == 0
 
 
 def test_tensors_that_a_search_cannot_use_are_refused(ranking):
