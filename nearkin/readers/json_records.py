@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+from nearkin.readers.json_splitter import Splitter
 from nearkin.readers.source import CHUNK_BYTES, MAX_RECORD_BYTES, TOO_LONG, Refusal, Source, listed
 from nearkin.schema import events
 from nearkin.schema.errors import BadInput
@@ -14,12 +15,7 @@ from nearkin.schema.events import Event, MissingField
 MAX_LINE_BYTES = 1 << 30  # a line over the record limit is passed over, but one this long may have no end
 MAX_LEADING_REFUSALS = 1000
 
-_STRING_START = rb'"(?:[^"\\\n]++|\\.)*+'
-_UP_TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|%s")*+' % _STRING_START)
-_CUT_STRING = re.compile(rb"%s\\?\Z" % _STRING_START)
-_SEPARATORS = re.compile(rb"[\s,]*+")
 _ARRAY_OF_OBJECTS = re.compile(rb"\s*\[\s*\{")
-_SCALAR = re.compile(rb'(?://|#).*|(?:%s"|[^\s,\[\]{}])++|.' % _STRING_START)
 
 Records = Iterable[tuple[int, bytes]]
 
@@ -31,7 +27,7 @@ def read_lines(source: Source) -> Iterator[Event | Refusal]:
 
 
 def read_values(source: Source) -> Iterator[Event | Refusal]:
-    return _events(source, _Splitter(source.stream).values())
+    return _events(source, Splitter(source.stream).values())
 
 
 def _events(source: Source, records: Records) -> Iterator[Event | Refusal]:
@@ -96,73 +92,3 @@ def _lines(stream: io.BufferedReader) -> Records:
             line = line.removeprefix(codecs.BOM_UTF8)
         if line and not line.isspace():
             yield number, line
-
-
-class _Splitter:
-    """Cuts an array, or objects that follow one another, into records by matching brackets.
-
-    It does not parse, so a broken record spoils no other, and each meets the same decoder as a line of JSON Lines.
-    """
-
-    def __init__(self, stream: io.BufferedReader) -> None:
-        self._stream = stream
-        self._buffer = stream.read(CHUNK_BYTES).removeprefix(codecs.BOM_UTF8)
-        self._start = 0
-        self._line = 1
-
-    def values(self) -> Records:
-        in_array = False
-        while first := self._next_byte():
-            if first == (b"]" if in_array else b"["):
-                in_array = not in_array
-                self._take(1)
-            else:
-                yield self._line, self._take(self._nested_size() if first in b"[{" else self._scalar_size())
-        if in_array:
-            raise BadInput(f"ends at line {self._line} before its array closes: the file is cut short")
-
-    def _next_byte(self) -> bytes:
-        while True:
-            self._take(self._match(_SEPARATORS, 0))
-            if self._start < len(self._buffer) or not self._fill():
-                return self._buffer[self._start : self._start + 1]
-
-    def _scalar_size(self) -> int:
-        while self._buffer.find(b"\n", self._start) < 0 and len(self._buffer) - self._start < CHUNK_BYTES:
-            if not self._fill():
-                break
-        return self._match(_SCALAR, 0)
-
-    def _nested_size(self) -> int:
-        size = depth = 0
-        while True:
-            size += self._match(_UP_TO_BRACKET, size)
-            at = self._start + size
-            if at == len(self._buffer) or _CUT_STRING.match(self._buffer, at):
-                if not self._fill():
-                    raise BadInput(f"the record at line {self._line} never closes; nothing after it was read")
-                continue
-            # What is here is a bracket, or a stray quote that the decoder will refuse.
-            depth += (self._buffer[at] in b"[{") - (self._buffer[at] in b"]}")
-            size += 1
-            if not depth:
-                return size
-
-    def _match(self, pattern: re.Pattern[bytes], offset: int) -> int:
-        match = pattern.match(self._buffer, self._start + offset)
-        return match.end() - match.start() if match else 0
-
-    def _take(self, size: int) -> bytes:
-        taken = self._buffer[self._start : self._start + size]
-        self._start += size
-        self._line += taken.count(b"\n")
-        return taken
-
-    def _fill(self) -> bool:
-        kept = self._buffer[self._start :]
-        if len(kept) > MAX_RECORD_BYTES:
-            raise BadInput(f"{TOO_LONG} at line {self._line}; nothing after it was read")
-        # Doubling keeps the rescans of one long string linear.
-        more = self._stream.read(max(CHUNK_BYTES, min(len(kept), MAX_RECORD_BYTES + 1 - len(kept))))
-        self._buffer, self._start = kept + more, 0
-        return bool(more)

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from nearkin.readers import Refusal, json_records
+from nearkin.readers import Refusal, json_records, json_splitter
 from nearkin.schema.events import Event
 
 A, B = '{"id": 1, "text": "é ]}"}', '{"id": "b", "text": ""}'
@@ -28,7 +28,7 @@ def test_the_same_records_however_they_are_saved(read_file, name, content):
 @pytest.mark.parametrize("chunk", [3, 7, 64])
 @pytest.mark.parametrize("indent", [None, 2])
 def test_records_are_cut_right_wherever_a_chunk_ends(read_file, monkeypatch, chunk, indent):
-    monkeypatch.setattr(json_records, "CHUNK_BYTES", chunk)
+    monkeypatch.setattr(json_splitter, "CHUNK_BYTES", chunk)
     rng = random.Random(chunk)
     texts = ["".join(rng.choices('"\\[]{},\n aé', k=rng.randrange(30))) for _ in range(100)]
     records = [{"id": 2**70 + i, "text": text, "meta": {"a": [[text]]}} for i, text in enumerate(texts)]
@@ -80,6 +80,7 @@ def test_utf16_is_named(read_file):
 def test_long_and_endless_records(read_file, monkeypatch):
     for name, value in {"MAX_RECORD_BYTES": 100, "MAX_LINE_BYTES": 1000, "CHUNK_BYTES": 10}.items():
         monkeypatch.setattr(json_records, name, value)
+        monkeypatch.setattr(json_splitter, name, value, raising=False)
     first, long, last, endless = read_file("d.jsonl", f"{A}\n{'x' * 500}\n{B}\n{'x' * 5000}")
     assert ([first, last], long.source) == (BOTH, "d.jsonl:2")
     assert "line 4 runs past" in endless.reason
