@@ -1,6 +1,6 @@
 """Files and folders as events. Format libraries are imported only when such a file is met."""
 
 from nearkin.readers.files import file_id, read, total_bytes
-from nearkin.readers.source import Refusal, Skipped
+from nearkin.readers.source import Note, Refusal, Skipped
 
-__all__ = ["Refusal", "Skipped", "file_id", "read", "total_bytes"]
+__all__ = ["Note", "Refusal", "Skipped", "file_id", "read", "total_bytes"]

@@ -1,39 +1,46 @@
 """Files that are one document each."""
 
 import io
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 
-from nearkin.readers import archives, markup, pdf
+from nearkin.readers import epub, markup, pdf, streams, webpage, word
+from nearkin.readers.source import Content, Item, Note, library_errors
 from nearkin.schema import events
-from nearkin.schema.errors import BadInput
-from nearkin.schema.events import Event
 
-MAX_FILE_BYTES = 512 << 20
 MAX_TITLE_LENGTH = 500
+PLAIN = (".txt", ".text", ".rst", "")
 
-# Each gives a file's title, which may be empty, and its text; beside it stands the largest file that it takes.
-EXTRACTORS: dict[str, tuple[Callable[[bytes], tuple[str, str]], int]] = {
-    ".pdf": (pdf.extract, MAX_FILE_BYTES),
-    ".docx": (archives.docx, MAX_FILE_BYTES),
-    ".epub": (archives.epub, MAX_FILE_BYTES),
-    **dict.fromkeys((".html", ".htm", ".xhtml"), (markup.html, markup.MAX_MARKUP_BYTES)),
-    **dict.fromkeys((".md", ".markdown"), (markup.markdown, events.MAX_TEXT_BYTES)),
-    **dict.fromkeys((".txt", ".text", ".rst", ""), (markup.plain, events.MAX_TEXT_BYTES)),
+_BINARY: dict[str, Callable[[io.BufferedReader], Content]] = {
+    ".pdf": pdf.extract,
+    ".docx": word.extract,
+    ".epub": epub.extract,
 }
+# Beside each stands the largest file that it takes.
+_TEXTUAL: dict[str, tuple[Callable[[bytes], Content], int]] = {
+    **dict.fromkeys((".html", ".htm", ".xhtml"), (markup.html, webpage.MAX_MARKUP_BYTES)),
+    **dict.fromkeys((".md", ".markdown"), (markup.markdown, events.MAX_TEXT_BYTES)),
+    ".mdx": (markup.mdx, events.MAX_TEXT_BYTES),
+    **dict.fromkeys(PLAIN, (markup.plain, events.MAX_TEXT_BYTES)),
+}
+SUFFIXES = [*_BINARY, *_TEXTUAL]
+_WORD = re.compile(r"[^\W_]")
+_CONTROL = re.compile(r"[\0-\x1f\x7f\ufeff]")
 
 
-def read(stream: io.BufferedReader, suffix: str, identifier: str, default_title: str) -> Event:
-    extract, limit = EXTRACTORS[suffix]
-    data = stream.read(limit + 1)
-    if len(data) > limit:
-        raise BadInput(f"over the limit of {limit >> 20} MiB for this type of file")
-    try:
-        title, text = extract(data)
-    except BadInput:
-        raise
-    except ImportError:
-        raise BadInput(f"reading {suffix} files needs the `files` extra: pip install 'nearkin[files]'") from None
-    except Exception as error:  # what a damaged file makes these libraries raise is an open list
-        raise BadInput(f"damaged, or not a {suffix} file: {' '.join(str(error).split()):.200}") from None
-    title = " ".join(title.split())[:MAX_TITLE_LENGTH] or default_title
-    return events.from_record({"id": identifier, "title": title, "text": text})
+def read(
+    file: io.BufferedReader, suffix: str, encoding: str | None, name: str, identifier: str, default_title: str
+) -> Iterator[Item]:
+    with library_errors(suffix):
+        if suffix in _BINARY:
+            title, text, meta = _BINARY[suffix](streams.seekable(file))
+        else:
+            extract, limit = _TEXTUAL[suffix]
+            title, text, meta = extract(
+                streams.whole(streams.as_text(streams.Counted(file), encoding), limit).getvalue()
+            )
+    title = " ".join(_CONTROL.sub(" ", title[: 20 * MAX_TITLE_LENGTH]).split())[:MAX_TITLE_LENGTH] or default_title
+    # Added all the same, so that it replaces what the file said before.
+    yield events.from_record({"id": identifier, "title": title, "text": text, "meta": meta or None})
+    if not _WORD.search(text):
+        yield Note(name, "it has no words, so only its title can be found")

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+from nearkin.readers.json_fields import Fields, parse
 from nearkin.readers.json_splitter import Splitter
-from nearkin.readers.source import CHUNK_BYTES, MAX_RECORD_BYTES, TOO_LONG, Refusal, Source, listed
-from nearkin.schema import events
+from nearkin.readers.source import CHUNK_BYTES, MAX_RECORD_BYTES, TOO_LONG, Item, Note, Refusal, Source, listed
 from nearkin.schema.errors import BadInput
-from nearkin.schema.events import Event, MissingField
+from nearkin.schema.events import MissingField
 
 MAX_LINE_BYTES = 1 << 30  # a line over the record limit is passed over, but one this long may have no end
 MAX_LEADING_REFUSALS = 1000
@@ -20,19 +20,19 @@ _ARRAY_OF_OBJECTS = re.compile(rb"\s*\[\s*\{")
 Records = Iterable[tuple[int, bytes]]
 
 
-def read_lines(source: Source) -> Iterator[Event | Refusal]:
+def read_lines(source: Source) -> Iterator[Item]:
     if _ARRAY_OF_OBJECTS.match(source.stream.peek().removeprefix(codecs.BOM_UTF8)):
         return read_values(source)
     return _events(source, _lines(source.stream))
 
 
-def read_values(source: Source) -> Iterator[Event | Refusal]:
+def read_values(source: Source) -> Iterator[Item]:
     return _events(source, Splitter(source.stream).values())
 
 
-def _events(source: Source, records: Records) -> Iterator[Event | Refusal]:
+def _events(source: Source, records: Records) -> Iterator[Item]:
     """Refusals ahead of the first good record are held back, in case one cause explains the whole file."""
-    decode = events.decode if source.mapping.is_native else source.mapping.decode
+    fields = Fields(source)
     held: list[Refusal] = []
     explanations: list[str] = []
     any_good = False
@@ -41,10 +41,7 @@ def _events(source: Source, records: Records) -> Iterator[Event | Refusal]:
             try:
                 if len(record) > MAX_RECORD_BYTES:
                     raise BadInput(TOO_LONG)
-                if source.need_id:
-                    event = decode(record)
-                else:
-                    event = source.mapping.event(events.parse_json(record), source.fallback_id(line))
+                event = fields.event(record, line)
             except BadInput as error:
                 if any_good:
                     yield Refusal(source.at(line), str(error))
@@ -69,11 +66,15 @@ def _events(source: Source, records: Records) -> Iterator[Event | Refusal]:
         yield Refusal(held[0].source if len(held) == 1 else source.name, explanations[0])
     else:
         yield from held
+    if fields.left_out:
+        yield Note(
+            source.name, f"fields beside `meta` are left out, and no filter sees them: {listed(fields.left_out)}"
+        )
 
 
 def _explained(error: MissingField, record: bytes) -> str:
     try:
-        fields = listed(events.parse_json(record))
+        fields = listed(parse(record))
     except BadInput:
         return str(error)
     return f"{error}; the fields are {fields}: choose with --id-field and --text-field"

@@ -1,87 +1,90 @@
-"""The title and the words of HTML, Markdown and plain text."""
+"""Plain text, Markdown and HTML as their authors keep them: with front matter, template tags and imports."""
 
+import codecs
 import re
+from collections.abc import Iterator
 
-from nearkin.readers.source import NOT_UTF8, refuse_utf16
+from nearkin.readers import front_matter, webpage
+from nearkin.readers.source import NOT_UTF8, Content, joined
+from nearkin.readers.streams import refuse_utf16
 from nearkin.schema.errors import BadInput
 
-MAX_MARKUP_BYTES = 64 << 20
-MAX_TAGS = 4_000_000  # a parsed tag costs far more memory than its bytes
-MAX_DEPTH = 5000  # parsing takes time in the square of the depth
+PIECE_BYTES = 1 << 17  # Markdown's tree and then HTML's take up to 300 bytes for a byte
 
-# A tag that opens or closes an element. Left out are those that hold nothing, or that need not be closed.
-_NESTING_TAG = re.compile(
-    rb"<(/?)(?!(?:a|area|br|col|dd|dt|hr|img|input|li|link|meta|option|p|rp|rt|source|t[dhr]|wbr)\b)"
-    rb"[a-z][^<>]*+(?<!/)>",
-    re.IGNORECASE,
+# Code is matched so that it can be kept: a page about templates shows their tags there.
+_CODE = (
+    rb"^[ \t]*+(?P<fence>`{3,}+|~{3,}+)[^`\n]*+\n(?s:.*?)(?:^[ \t]*+(?P=fence)|\Z)"
+    rb"|(?<!`)(?P<ticks>`{1,2}+)[^`\n]++(?P=ticks)"
 )
-_UNSEEN = "script, style, noscript, template, svg, iframe, rt, rp, [hidden]"
-# What every page of a site repeats would make them all look related.
-_FURNITURE = "nav, footer, body > header, body > aside, [role=navigation], [role=banner], [role=contentinfo]"
-_BLOCKS = (
-    "address, article, aside, blockquote, br, button, caption, dd, details, div, dt, figcaption, figure, footer, "
-    "h1, h2, h3, h4, h5, h6, header, hr, label, legend, li, main, option, p, pre, section, summary, td, th"
+_TEMPLATE = (
+    rb"\{%-?\s*+comment\s*+-?%\}(?s:.*?)(?:endcomment\s*+-?%\}|\Z)"
+    rb"|\{\{(?:[^{}]|\{[^{}]*+\})*+\}\}|\{%(?:[^{}%]|%(?!\})|\{[^{}%]*+\}|\{\{[^{}%]*+\}\})*+%\}|\{#[^{}#]*+#\}"
 )
-# XHTML may close these in their opening tag, which an HTML parser would take to hold the rest of the page.
-_SELF_CLOSED = re.compile(rb"<(?:title|script|style|textarea|iframe)\b[^<>]*/>")
-_FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)[ \t]*\n((?:#.*\n)*[\w-]+ *[:=](?s:.*?))\n\1[ \t]*$", re.MULTILINE)
-_FRONT_TITLE = re.compile(r"^title *[:=](.*)", re.MULTILINE | re.IGNORECASE)
+_IMPORT = rb"""^import\s++(?:(?:[\w$*, ]|\{[^{}]*+\})+?\sfrom\s++)?["'][^"'\n]++["'];?[ \t]*$"""
+_BRACES = rb"\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\}"
+_EXPORT = rb"^export\s++(?:const|default|function|let|var|\{|\*).*+(?:\n.++)*+"
+_COMPONENT = rb"</?[A-Z](?:[^<>{}]|%s)*+>" % _BRACES
+_NOT_MARKDOWN = rb"(?m)(?P<code>%s)|%s|%s" % (_CODE, _TEMPLATE, _IMPORT)
+_NOT_MDX = b"|".join((_NOT_MARKDOWN, _EXPORT, _COMPONENT, _BRACES))
+_FENCE = re.compile(rb"^(?:```|~~~)", re.MULTILINE)
 
 
-def plain(data: bytes) -> tuple[str, str]:
+def plain(data: bytes) -> Content:
+    return Content("", _checked(data).decode().strip())
+
+
+def html(data: bytes) -> Content:
+    front, body = front_matter.split(webpage.in_utf8(data))
+    # Only a site's source has front matter. In any other page, braces are what the reader saw.
+    return front_matter.apply(front, webpage.article(body if front is None else re.sub(_TEMPLATE, b" ", body)))
+
+
+def markdown(data: bytes, unwanted: bytes = _NOT_MARKDOWN) -> Content:
+    import pyromark
+
+    options = pyromark.Options
+    render = pyromark.Markdown(options=options.ENABLE_TABLES | options.ENABLE_FOOTNOTES).html
+    front, body = front_matter.split(_checked(data))
+    heading = ""
+
+    def texts() -> Iterator[str]:
+        nonlocal heading
+        for piece in _pieces(body):
+            if b"{" in piece or b"import" in piece or unwanted is _NOT_MDX:
+                piece = re.sub(unwanted, lambda found: found["code"] or b"", piece)
+            content = webpage.everything(render(piece.decode()).encode())
+            heading = heading or content.title
+            yield content.text
+
+    text = joined(texts(), "\n")
+    return front_matter.apply(front, Content(heading, text))
+
+
+def mdx(data: bytes) -> Content:
+    return markdown(data, _NOT_MDX)
+
+
+def _checked(data: bytes) -> bytes:
     refuse_utf16(data)
     try:
-        text = data.decode("utf-8-sig")
+        data.decode()
     except UnicodeDecodeError:
         raise BadInput(NOT_UTF8) from None
-    if "\0" in text:
-        raise BadInput("holds NUL bytes, so it is not UTF-8 text")
-    return "", text.replace("\r\n", "\n").replace("\r", "\n").strip()
+    if b"\0" in data:
+        raise BadInput(f"holds NUL bytes, so it is {NOT_UTF8}")
+    return data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
-def markdown(data: bytes) -> tuple[str, str]:
-    from markdown_it import MarkdownIt
-
-    _, source = plain(data)
-    title = ""
-    if front := _FRONT_MATTER.match(source):
-        source = source[front.end() :]
-        title = found[1].strip(" \t\"'") if (found := _FRONT_TITLE.search(front[2])) else ""
-    heading, text = html(b'<meta charset="utf-8">' + MarkdownIt().enable("table").render(source).encode())
-    return title or heading, text
-
-
-def html(data: bytes) -> tuple[str, str]:
-    from selectolax.lexbor import LexborHTMLParser
-
-    check_tags(data.count(b"<"))
-    _check_depth(data)
-    page = LexborHTMLParser(_SELF_CLOSED.sub(b"", data), encoding=True)
-    try:
-        page.raw_html.decode()
-    except UnicodeDecodeError:
-        raise BadInput(f"{NOT_UTF8}, or declare its charset") from None
-    for node in reversed(page.css(f"{_UNSEEN}, {_FURNITURE}")):
-        node.decompose(recursive=False)
-    title = next((text for tag in ("title", "h1") for node in page.css(tag) if (text := node.text().strip())), "")
-    main = page.css_first("main, [role=main]")
-    content = main if main and main.text().strip() else page.body
-    if content is None:
-        return title, ""
-    for node in content.css(_BLOCKS):
-        node.insert_before("\n")
-        node.insert_after("\n")
-    return title, "\n".join(" ".join(words) for line in content.text().splitlines() if (words := line.split()))
-
-
-def check_tags(count: int) -> None:
-    if count > MAX_TAGS:
-        raise BadInput(f"over the limit of {MAX_TAGS:,} tags")
-
-
-def _check_depth(data: bytes) -> None:
-    depth = 0
-    for closes in _NESTING_TAG.findall(data):
-        depth = max(depth - 1, 0) if closes else depth + 1
-        if depth > MAX_DEPTH:
-            raise BadInput(f"its elements are nested more than {MAX_DEPTH:,} deep")
+def _pieces(data: bytes) -> Iterator[bytes]:
+    """Cut between paragraphs where there are any. A fence that is cut is opened again."""
+    start, fence = 0, b""
+    while start < len(data):
+        least, most = start + PIECE_BYTES, start + 2 * PIECE_BYTES
+        cuts = (data.find(gap, least, most) for gap in (b"\n\n", b"\n", b" "))
+        end = next((cut for cut in cuts if cut >= 0), most)
+        while end < len(data) and data[end] & 0xC0 == 0x80:  # inside a character
+            end += 1
+        piece, start = fence + data[start:end], end
+        fences = _FENCE.findall(piece) if start < len(data) else []
+        fence = fences[-1] + b"\n" if len(fences) % 2 else b""
+        yield piece

@@ -1,22 +1,23 @@
 """What every reader shares: an opened input, its limits, and the ways to turn something down."""
 
-import codecs
-import gzip
 import io
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from nearkin.readers.mapping import Mapping
+from nearkin.schema.booleans import truth
 from nearkin.schema.errors import BadInput
+from nearkin.schema.events import MAX_TEXT_BYTES, Event
 
 MAX_RECORD_BYTES = 64 << 20  # the longest text fits even when JSON escapes triple it
 CHUNK_BYTES = 1 << 18
-NOT_UTF8 = "not valid UTF-8: save the file as UTF-8"
+NOT_UTF8 = "not valid UTF-8: name its encoding, as in --encoding cp1252, or save it as UTF-8"
 TOO_LONG = f"a record is over the limit of {MAX_RECORD_BYTES >> 20} MiB"
-_GZIP_MAGIC = b"\x1f\x8b"
+_OLE_MAGIC = b"\xd0\xcf\x11\xe0"
 
 
 class Refusal(msgspec.Struct, frozen=True):
@@ -27,16 +28,35 @@ class Refusal(msgspec.Struct, frozen=True):
 
 
 class Skipped(msgspec.Struct, frozen=True):
-    """Something in a folder that is not a document. It is worth a mention, and is no failure."""
+    """Something in a folder or a workbook that is not a document. It is worth a mention, and is no failure."""
 
     source: str
     reason: str
+
+
+class Note(msgspec.Struct, frozen=True):
+    """Something that the user would not expect of a file that was read. It is no failure."""
+
+    source: str
+    reason: str
+
+
+Item = Event | Refusal | Skipped | Note
+
+
+class Content(NamedTuple):
+    """What a one-document file holds. The title may be empty."""
+
+    title: str
+    text: str
+    meta: dict[str, Any] | None = None
 
 
 class Source(msgspec.Struct, frozen=True):
     """A file of records. Its reader yields a `Refusal` for one record, and raises `BadInput` to give up the rest."""
 
     name: str
+    id: str
     stream: io.BufferedReader
     mapping: Mapping
     need_id: bool
@@ -48,36 +68,46 @@ class Source(msgspec.Struct, frozen=True):
         return None if self.need_id else self.at(line)
 
 
-class Counted(io.RawIOBase):
-    """Counts what is read, and leaves the stream beneath it open."""
-
-    def __init__(self, stream: Any, on_bytes: Callable[[int], None] | None = None) -> None:
-        self._stream = stream
-        self._on_bytes = on_bytes
-        self.count = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        size: int = self._stream.readinto1(buffer)
-        self.count += size
-        if self._on_bytes and size:
-            self._on_bytes(size)
-        return size
+@contextmanager
+def library_errors(suffix: str) -> Iterator[None]:
+    try:
+        yield
+    except (BadInput, MemoryError):
+        raise
+    except ModuleNotFoundError:
+        raise BadInput(f"reading {suffix} files needs the `files` extra: pip install 'nearkin[files]'") from None
+    except Exception as error:  # what a damaged file makes these libraries raise is an open list
+        raise BadInput(f"damaged, or not a {suffix} file: {' '.join(str(error).split()):.200}") from None
 
 
-def unzipped(raw: io.RawIOBase) -> io.BufferedReader:
-    """Go by content: standard input has no name, and browsers unpack a download but keep its `.gz`."""
-    stream: io.BufferedReader = io.BufferedReader(raw, CHUNK_BYTES)
-    if stream.peek().startswith(_GZIP_MAGIC):
-        return io.BufferedReader(Counted(gzip.GzipFile(fileobj=stream)), CHUNK_BYTES)
-    return stream
+def refuse_ole(file: io.BufferedIOBase, kind: str) -> None:
+    if file.read(len(_OLE_MAGIC)) == _OLE_MAGIC:
+        raise BadInput(f"encrypted, or in an old format: save a copy as {kind} without a password")
+    file.seek(0)
 
 
-def refuse_utf16(start: bytes) -> None:
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise BadInput("the file is UTF-16: save it as UTF-8")
+def joined(parts: Iterable[str], separator: str) -> str:
+    """Stops at the limit of a text, so that the rest of the file is never unpacked."""
+    kept, length = [], 0
+    for part in filter(None, parts):
+        kept.append(part)
+        if (length := length + len(part)) > MAX_TEXT_BYTES:
+            raise BadInput(f"its text is over the limit of {MAX_TEXT_BYTES >> 20} MiB")
+    return separator.join(kept)
+
+
+def is_deleted(value: Any) -> bool:
+    """A mark that is not understood must not leave the record live in silence."""
+    if value is None or value == "":
+        return False
+    if (deleted := truth(value)) is None:
+        raise BadInput(f"`deleted` is {value!r:.40}, which is neither true nor false")
+    return deleted
+
+
+def with_hint(error: BadInput) -> str:
+    """For a record whose meta was gathered from its other fields."""
+    return f"{error}: choose what to keep with --meta-fields" if str(error).startswith("`meta`") else str(error)
 
 
 def listed(names: Iterable[str]) -> str:

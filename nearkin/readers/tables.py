@@ -1,83 +1,136 @@
-"""CSV and TSV: which column is which, and what type a cell has."""
+"""The rows of a table as events: which column is which."""
 
+import hashlib
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import msgspec
 
-from nearkin.readers.delimited import DelimitedRows, column_name
+from nearkin.readers.cells import MISSING, typed
+from nearkin.readers.delimited import DelimitedRows
+from nearkin.readers.header import Row, column_name
 from nearkin.readers.mapping import NO_FIELD, Mapping
-from nearkin.readers.source import NOT_UTF8, Refusal, Source, listed
+from nearkin.readers.source import NOT_UTF8, Item, Note, Refusal, Source, is_deleted, listed, with_hint
+from nearkin.schema import events
 from nearkin.schema.errors import BadInput
 from nearkin.schema.events import Event
 
 _DELETED = "deleted"
-_BOOLEANS = {"true": True, "false": False}
-# Past 15 digits, or with a leading zero or plus, it is an identifier and not a quantity.
-_INTEGER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})")
-_DECIMAL = re.compile(
-    rf"(?:{_INTEGER.pattern}|-?[1-9][0-9]{{0,2}}(?P<group>[., \xa0\u202f])[0-9]{{3}}(?:(?P=group)[0-9]{{3}}){{0,3}})"
-    r"(?P<point>[.,])[0-9]+(?:[eE][+-][0-9]{1,2})?"
-)
-_MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
-_ROUNDED_ID = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+")
+_WHOLE = re.compile(r"(-?[0-9]{1,15})(?:[.,]0)?")
+_ROUNDED_ID = re.compile(r"[0-9](?:[.,][0-9]+)?[Ee]\+[0-9]+")
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_SAMPLE_ROWS, _SAMPLE_LENGTH = 1000, 1 << 22
 
 
-def read(source: Source) -> Iterator[Event | Refusal]:
-    mapping = _by_column_name(source.mapping)
-    rows = DelimitedRows(source.stream)
-    header = rows.find_header({mapping.id, *mapping.text} if source.need_id else set(mapping.text))
-    if not header:
-        return
-    _check_header(header, mapping, source.need_id)
-    used = {"", _DELETED, mapping.id, *mapping.text, mapping.title, mapping.label, mapping.version}
-    meta = mapping.meta or tuple((name, name) for name in header if name not in used)
-    # Meta is typed here, under keys of its own, because one column may be both a text and a number.
-    typed = tuple((key, f" {column}") for key, column in meta)
-    # Never the native mapping, to which an empty cell would be a missing text.
-    mapping = msgspec.structs.replace(mapping, meta=typed or (("", NO_FIELD),))
-    for line, cells in rows:
-        try:
-            if isinstance(cells, BadInput):
-                raise cells
-            if column_name(cells[0]) == header[0] and [column_name(cell) for cell in cells] == header:
-                continue
-            record = _record(header, cells, mapping)
-            record |= {f" {column}": _typed(record.get(column), rows.delimiter) for _, column in meta}
-            yield mapping.event(record, source.fallback_id(line))
-        except BadInput as error:
-            yield Refusal(source.at(line), NOT_UTF8 if _undecoded(cells) else str(error))
+def read(source: Source) -> Iterator[Item]:
+    """CSV and TSV."""
+    table, rows = Table(source, Counter()), DelimitedRows(source.stream)
+    if header := rows.find_header(table.wanted, table.mapping.id):
+        table.check(header)
+        yield from table.events(header, iter(rows), rows.delimiter)
 
 
-def _by_column_name(mapping: Mapping) -> Mapping:
-    return Mapping(
-        id=column_name(mapping.id),
-        text=tuple(map(column_name, mapping.text)),
-        title=column_name(mapping.title),
-        label=column_name(mapping.label),
-        version=column_name(mapping.version),
-        meta=tuple((key, column_name(column)) for key, column in mapping.meta),
+class Table:
+    """`repeats` counts the equal rows of a file without ids, over all its tables."""
+
+    def __init__(self, source: Source, repeats: Counter[int]) -> None:
+        self._source, given = source, source.mapping
+        self.mapping = Mapping(
+            id=column_name(given.id),
+            text=tuple(map(column_name, given.text)),
+            title=column_name(given.title),
+            label=column_name(given.label),
+            version=column_name(given.version),
+            meta=tuple((key, column_name(column)) for key, column in given.meta),
+        )
+        self.wanted = {self.mapping.id, *self.mapping.text} if source.need_id else set(self.mapping.text)
+        self._repeats = repeats
+
+    def check(self, header: list[str]) -> None:
+        mapping, names = self.mapping, [name for name in header if name]
+        if _undecoded(header) or "\0" in "".join(header):
+            raise BadInput(NOT_UTF8)
+        chosen = [mapping.id] * self._source.need_id + [mapping.title, mapping.label, mapping.version]
+        wanted = [name for name in chosen if name not in ("id", "title", "label", "version")]
+        wanted += [*mapping.text, *(column for _, column in mapping.meta)]
+        if missing := [name for name in wanted if name not in (*names, NO_FIELD)]:
+            raise BadInput(
+                f"no column {listed(missing)}; the columns are {listed(names)}: choose with --id-field and --text-field"
+            )
+        if len(set(names)) < len(names):
+            raise BadInput(f"two columns have the same name, among {listed(names)}")
+
+    def events(self, header: list[str], rows: Iterator[Row], delimiter: str) -> Iterator[Item]:
+        source, mapping = self._source, self.mapping
+        used = {"", _DELETED, mapping.id, *mapping.text, mapping.title, mapping.label, mapping.version}
+        meta = mapping.meta or tuple((name, name) for name in header if name not in used)
+        # Meta is typed here, under keys of its own, because one column may be both a text and a number.
+        paths = tuple((key, f" {column}") for key, column in meta)
+        # Never the native mapping, to which an empty cell would be a missing text.
+        mapping = msgspec.structs.replace(mapping, meta=paths or (("", NO_FIELD),))
+        if makes_ids := source.need_id and mapping.id not in header:
+            yield Note(source.name, "no id column (--id-field names one), so ids are made from each title and text")
+        sample, rows = _sampled(rows)
+        codes = {
+            name: _all_whole(sample, header.index(name))
+            for name in (mapping.id, mapping.label, mapping.version)
+            if name in header
+        }
+        for line, cells in rows:
+            try:
+                if isinstance(cells, BadInput):
+                    raise cells
+                if column_name(cells[0]) == header[0] and [column_name(cell) for cell in cells] == header:
+                    continue
+                record = _record(header, cells, mapping, codes)
+                record |= {f" {column}": typed(record.get(column), delimiter) for _, column in meta}
+                event = mapping.event(record, self._made_id(record) if makes_ids else source.fallback_id(line))
+                yield _unpacked(event) if event.meta and "meta" in event.meta else event
+            except BadInput as error:
+                yield Refusal(source.at(line), NOT_UTF8 if _undecoded(cells) else with_hint(error))
+
+    def _made_id(self, record: dict[str, Any]) -> str:
+        """The same when rows are sorted, added or removed, or their other cells change. Equal rows are numbered."""
+        words = "\0".join(record.get(name) or "" for name in (self.mapping.title, *self.mapping.text))
+        if record.get(_DELETED) and not words.strip("\0"):
+            raise BadInput("a deleted row has no id, title or text to find its document by")
+        digest = hashlib.blake2b(words.encode(errors="surrogatepass"), digest_size=8).hexdigest()
+        self._repeats[key := int(digest, 16)] += 1
+        return f"{self._source.id}#{digest}" + (f"-{count}" if (count := self._repeats[key]) > 1 else "")
+
+
+def _sampled(rows: Iterator[Row]) -> tuple[list[list[str]], Iterator[Row]]:
+    """The first rows' cells, and all the rows. A fault among the first is raised in its turn."""
+    first: list[Row] = []
+    length = 0
+    try:
+        while len(first) < _SAMPLE_ROWS and length < _SAMPLE_LENGTH and (row := next(rows, None)):
+            first.append(row)
+            length += sum(map(len, row[1])) + len(row[1]) if isinstance(row[1], list) else 0
+    except Exception as error:
+        rows = _raising(error)
+    return [cells for _, cells in first if isinstance(cells, list)], chain(first, rows)
+
+
+def _raising(error: Exception) -> Iterator[Row]:
+    yield from ()
+    raise error
+
+
+def _all_whole(sample: Iterable[list[str]], column: int) -> bool:
+    """pandas writes 1.0 in a column of integers that has a gap. Beside a 1.1, though, it is the number of a section."""
+    cells = (row[column].strip() for row in sample if column < len(row))
+    return not any(
+        cell[:1].isdigit() and "." in cell and not (_WHOLE.fullmatch(cell) or _ROUNDED_ID.fullmatch(cell))
+        for cell in cells
     )
 
 
-def _check_header(header: list[str], mapping: Mapping, need_id: bool) -> None:
-    if _undecoded(header) or "\0" in "".join(header):
-        raise BadInput(NOT_UTF8)
-    names = [name for name in header if name]
-    chosen = [name for name in (mapping.title, mapping.label, mapping.version) if name != NO_FIELD]
-    wanted = [mapping.id] * need_id + [*mapping.text, *(column for _, column in mapping.meta)]
-    wanted += [name for name in chosen if name not in ("title", "label", "version")]
-    if missing := [name for name in wanted if name not in names]:
-        raise BadInput(
-            f"no column {listed(missing)}; the columns are {listed(names)}: choose with --id-field and --text-field"
-        )
-    if len(set(names)) < len(names):
-        raise BadInput(f"two columns have the same name, among {listed(names)}")
-
-
-def _record(header: list[str], cells: list[str], mapping: Mapping) -> dict[str, Any]:
+def _record(header: list[str], cells: list[str], mapping: Mapping, codes: dict[str, bool]) -> dict[str, Any]:
     # A cell with no column usually comes of an unquoted delimiter, which has shifted its neighbours.
     if any(cell.strip() for cell in cells[len(header) :]):
         raise BadInput(f"{len(cells)} cells under {len(header)} columns: quote cells that hold the delimiter")
@@ -85,23 +138,25 @@ def _record(header: list[str], cells: list[str], mapping: Mapping) -> dict[str, 
         raise BadInput(f"{len(cells)} of {len(header)} cells, and the text is among the missing")
     record: dict[str, Any] = dict.fromkeys(header)
     record |= {name: cell.strip() or None for name, cell in zip(header, cells, strict=False)}
+    for name, whole in codes.items():
+        if (cell := record[name]) in MISSING:
+            record[name] = None
+        elif whole and cell and cell.endswith((".0", ",0")) and (number := _WHOLE.fullmatch(cell)):
+            record[name] = number[1]
     if _ROUNDED_ID.fullmatch(identifier := record.get(mapping.id) or ""):
-        raise BadInput(f"the id {identifier:.40} was rounded by a spreadsheet: format its column as text")
+        raise BadInput(f"the id {identifier:.40} was rounded to a float: format its column as text")
     if _DELETED in record:
-        record[_DELETED] = _typed(record[_DELETED], ",")
+        record[_DELETED] = record[_DELETED] not in MISSING and is_deleted(record[_DELETED])
     return record
 
 
-def _typed(cell: str | None, delimiter: str) -> Any:
-    """Semicolons mark a locale with decimal commas, where 1.234 and 1,234 could each mean two things."""
-    if cell is None or (_MAYBE_THOUSANDS.fullmatch(cell) and (delimiter == ";" or "," in cell)):
-        return cell
-    if _INTEGER.fullmatch(cell):
-        return int(cell)
-    number = _DECIMAL.fullmatch(cell)
-    if not number or number["point"] == number["group"] or (number["point"] == "," and delimiter != ";"):
-        return _BOOLEANS.get(cell.lower(), cell)
-    return float(cell.replace(number["group"] or " ", "").replace(",", "."))
+def _unpacked(event: Event) -> Event:
+    """A column named `meta` that holds JSON objects, as a database exports them, gives its keys."""
+    meta, packed = dict(event.meta or {}), None
+    if isinstance(cell := meta.pop("meta"), str) and cell.startswith("{"):
+        with suppress(BadInput):
+            packed = events.parse_json(cell.encode())
+    return event if packed is None else events.from_record(msgspec.to_builtins(event) | {"meta": packed | meta})
 
 
 def _undecoded(cells: list[str] | BadInput) -> bool:

@@ -11,6 +11,8 @@ from workers.cli.output import plain, print_json, say
 T = TypeVar("T")
 
 _QUERIES_AT_ONCE = 256
+_KEYS_SHOWN = 100
+_VERBS = {"Refusal": "refused", "Skipped": "skipped", "Note": "note on"}
 
 
 class Reading:
@@ -21,23 +23,29 @@ class Reading:
         from nearkin.readers.mapping import Mapping
 
         self._paths, self._total, self._mapping = paths, readers.total_bytes(paths), Mapping.from_settings(settings)
+        self._encoding = settings.encoding
         self.refused = 0
 
     def events(self, stage: str, report: Callable[[str, int, int | None], None], need_id: bool) -> Iterator[Event]:
         from nearkin import readers
 
-        read = 0
+        read, keys = 0, dict[str, None]()
 
         def advance(size: int) -> None:
             nonlocal read
             report(stage, read := read + size, self._total)
 
-        for item in readers.read(self._paths, self._mapping, advance, need_id=need_id):
+        for item in readers.read(self._paths, self._mapping, advance, need_id=need_id, encoding=self._encoding):
             if isinstance(item, Event):
+                if item.meta and len(keys) <= _KEYS_SHOWN and not item.meta.keys() <= keys.keys():
+                    keys |= dict.fromkeys(item.meta)
                 yield item
             else:
                 self.refused += isinstance(item, readers.Refusal)
-                say(f"{'refused' if isinstance(item, readers.Refusal) else 'skipped'} {item.source}: {item.reason}")
+                say(f"{_VERBS[type(item).__name__]} {item.source}: {item.reason}")
+        if keys and need_id:
+            shown = ", ".join(f"{key:.40}" for key in islice(keys, _KEYS_SHOWN))
+            say(f"kept as meta: {shown}{' and more' * (len(keys) > _KEYS_SHOWN)}")
 
 
 def answer_file(
@@ -51,8 +59,8 @@ def answer_file(
     from nearkin import readers
     from nearkin.readers.mapping import Mapping
 
-    read = readers.read([path], Mapping.from_settings(settings), need_id=False)
-    items, refused = (item for item in read if not isinstance(item, readers.Skipped)), False
+    read = readers.read([path], Mapping.from_settings(settings), need_id=False, encoding=settings.encoding)
+    items, refused = (item for item in read if isinstance(item, Event | readers.Refusal)), False
     while batch := list(islice(items, _QUERIES_AT_ONCE)):
         texts = [item.indexed_text if isinstance(item, Event) else "" for item in batch]
         for item, found in zip(batch, answer(texts), strict=True):

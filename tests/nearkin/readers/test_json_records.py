@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from nearkin.readers import Refusal, json_records, json_splitter
+from nearkin.readers import Note, Refusal, json_records, json_splitter
 from nearkin.schema.events import Event
 
 A, B = '{"id": 1, "text": "é ]}"}', '{"id": "b", "text": ""}'
@@ -73,8 +73,39 @@ def test_queries_need_no_id(read_file):
     assert read_file("q.jsonl", f'{A}\n{{"text": "x"}}', need_id=False) == [BOTH[0], Event("q.jsonl:2", "x")]
 
 
-def test_utf16_is_named(read_file):
-    assert read_file("d.jsonl", A.encode("utf-16")) == [Refusal("d.jsonl", "the file is UTF-16: save it as UTF-8")]
+def test_other_fields_are_meta_unless_there_is_one(read_file):
+    content = """{"ID": 1, "Text": "x", "Private": true, "gone": null, "Version": "beta"}
+        {"id": 2, "text": "x"}
+        {"id": 1, "patch": true, "Private": null}
+        {"id": 3, "text": "x", "meta": {"a": 1}, "private": true}"""
+    *found, note = read_file("d.jsonl", content)
+    assert [event.meta for event in found] == [{"Private": True, "Version": "beta"}, None, {"Private": None}, {"a": 1}]
+    assert isinstance(note, Note)
+    assert "'private'" in note.reason
+
+
+@pytest.mark.parametrize(("chosen", "meta"), [(None, {"Lang": "en", "n": 1}), ("lang", {"lang": "en"}), ("-", None)])
+def test_other_fields_under_a_mapping(read_file, chosen, meta):
+    content = '{"id": 1, "post": {"body": "x"}, "Lang": "en", "n": 1}'
+    assert read_file("d.json", content, text_field="post.body", meta_fields=chosen) == [Event("1", "x", meta=meta)]
+
+
+def test_too_many_other_fields_name_the_flag(read_file):
+    assert "--meta-fields" in read_file("d.json", json.dumps({"id": 1, "text": "", "html": "x" * 70_000}))[0].reason
+
+
+@pytest.mark.parametrize("text_field", [None, "text,more"])
+def test_what_pandas_and_databases_write(read_file, text_field):
+    content = """{"id": 1.0, "text": "NaN", "label": 2.0, "version": NaN, "rating": NaN, "deleted": "f"}
+        {"id": 2.0, "text": null, "title": "Ice"}
+        {"id": 3, "text": "x", "Deleted": "Yes"}
+        {"id": 4, "text": "x", "deleted": 1}
+        {"id": 5, "text": "x", "deleted": "soon"}
+        {"id": 1e17, "text": "x"}"""
+    *found, unsure, rounded = read_file("d.jsonl", content, text_field=text_field)
+    assert found == [Event("1", "NaN", label="2"), Event("2", "", "Ice"), *(Event(id, deleted=True) for id in "34")]
+    assert "neither true nor false" in unsure.reason
+    assert "`id`" in rounded.reason
 
 
 def test_long_and_endless_records(read_file, monkeypatch):

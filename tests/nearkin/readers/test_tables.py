@@ -1,8 +1,11 @@
+import csv
 import gzip
+import io
+import random
 
 import pytest
 
-from nearkin.readers import delimited
+from nearkin.readers import Note, delimited
 from nearkin.schema.events import Event
 
 CLEAN = 'id,title,text,year\n007,Café,"a, ""b""\nc",2020\n8,,,\n'
@@ -30,7 +33,7 @@ def test_the_same_rows_however_they_are_saved(read_file, content):
     [
         *[
             (",", cell, cell)
-            for cell in ["007", "+4912", "1234567890123456", "1,234", "3,5", "1e5", "NaN", "1.234.567"]
+            for cell in ["007", "+4912", "1234567890123456", "1,234", "3,5", "1e5", "Nan", "t", "NO", "1.234.567"]
         ],
         *[(";", cell, cell) for cell in ["1.234", "1,234", "2024-03-01"]],
         (",", "-12", -12),
@@ -54,7 +57,8 @@ def test_a_cell_is_a_number_only_where_that_is_unambiguous(read_file, delimiter,
         (b"2,a,b", "3 cells under 2"),
         (b"2", "1 of 2 cells"),
         (b",x", "no `id`"),
-        (b"2,caf\xe9", "UTF-8"),
+        (b"1.2345678901234568e+17,x", "rounded"),
+        (b"NaN,x", "no `id`"),
         (b"1.23457E+15,x", "rounded"),
     ],
 )
@@ -98,3 +102,53 @@ def test_long_cells_and_endless_lines(read_file, monkeypatch):
     monkeypatch.setattr(delimited, "MAX_RECORD_BYTES", 1000)
     assert "over the limit" in read_file("d.csv", content)[0].reason
     assert "too many unclosed quotes" in read_file("d.csv", "id,text\n" + 'a","b\n' * 1000)[-1].reason
+
+
+@pytest.mark.parametrize(("yes", "no"), [("t", "f"), ("Yes", "No"), ("1", "0"), ("1.0", "NaN"), ("WAHR", "\\N")])
+def test_deleted_however_it_is_spelt(read_file, yes, no):
+    deleted, live, unsure = read_file("d.csv", f"id,text,Deleted\n1,a,{yes}\n2,b,{no}\n3,c,2026-01-05\n")
+    assert [deleted, live] == [Event("1", deleted=True), Event("2", "b")]
+    assert "neither true nor false" in unsure.reason
+
+
+def test_what_pandas_writes(read_file):
+    found = read_file("d.csv", ",id,text,version,label,score\n0,1.0,a,3.0,2.0,NaN\n1,20.0,NaN,NaN,,0.5\n")
+    assert found == [Event("1", "a", label="2", version=3), Event("20", "NaN", meta={"score": 0.5})]
+    assert [event.id for event in read_file("d.csv", "id,text\n1,a\n1.0,b\n1.1,c\n")] == ["1", "1.0", "1.1"]
+
+
+def test_meta_from_a_wrapped_header_or_a_json_column_or_none(read_file):
+    content = 'id,"Is\nprivate",text,meta\n1,TRUE,a,"{""draft"": true}"\n'
+    assert read_file("d.csv", content) == [Event("1", "a", meta={"draft": True, "is private": True})]
+    assert read_file("d.csv", content, meta_fields="-") == [Event("1", "a")]
+
+
+def test_made_ids_outlast_sorting_new_rows_and_changes_of_meta(read_file):
+    note, *before = read_file("d.csv", "Export\ntitle,text,private\nA,a,f\nB,b,f\nB,b,f\n")
+    _, new, *after = read_file("d.csv", "text;title;private;deleted\nc;C;f;\nb;B;t;\nb;B;f;\na;A;f;t\n")
+    ids = [event.id for event in before]
+    assert isinstance(note, Note)
+    assert len({*ids, new.id}) == 4
+    assert [event.id for event in after] == [*ids[1:], ids[0]]
+    assert after[-1].deleted
+    assert "no column 'key'" in read_file("d.csv", "text\na\n", id_field="key")[0].reason
+
+
+@pytest.mark.parametrize("delimiter", ",\t;")
+@pytest.mark.parametrize("header", ["id|text", "key|text", "id|text|year"])
+@pytest.mark.parametrize("ids", ["1234", "abcd"])
+def test_a_stray_quote_takes_no_rows_in_silence(read_file, delimiter, header, ids):
+    texts = ['"Hello, she said', "second", 'a ruler of 12"', "last"]
+    rows = [f"{id}|{text}{'|2020' * ('year' in header)}" for id, text in zip(ids, texts, strict=True)]
+    *_, refusal, last = read_file("d.csv", "\n".join([header, *rows]).replace("|", delimiter))
+    assert (refusal.source, last.text) == ("d.csv:2", "last")
+    assert "the quote from here to line 4" in refusal.reason
+
+
+@pytest.mark.parametrize("delimiter", ",\t;")
+def test_prose_of_several_lines_is_no_stray_quote(read_file, delimiter):
+    rng, saved = random.Random(1), io.StringIO()
+    words = ["so, ", "well; ", "\n", "\n", '"', "1,000 ", "7, ", "moon "]
+    texts = [f"a {''.join(rng.choices(words, k=12))}z" for _ in range(500)]
+    csv.writer(saved, delimiter=delimiter).writerows([("id", "text"), *enumerate(texts)])
+    assert [event.text for event in read_file("d.csv", saved.getvalue())] == texts

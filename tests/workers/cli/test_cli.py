@@ -49,7 +49,7 @@ def test_from_a_file_to_answers_with_a_first_model(tmp_path):
 
 def test_bad_records_are_named_and_the_rest_go_in(tmp_path):
     lines = [b'{"id": 7, "text": "cats purr"}', b"{broken", b'{"text": "no id"}', b'{"id": "x", "text": 5}']
-    lines += [b'{"id": "y", "text": "\xff"}', json.dumps({"id": 2**53 + 1, "text": "cats " * 2_200_000}).encode()]
+    lines += [b'{"id": "y", "text": "\\ud800"}', json.dumps({"id": 2**53 + 1, "text": "cats " * 2_200_000}).encode()]
     (tmp_path / "in.jsonl").write_bytes(b"\n".join(lines))
     done = nearkin("add", tmp_path / "in.jsonl", check=False)
     assert done.returncode == 1
