@@ -13,7 +13,8 @@ from nearkin.schema.errors import BadInput
 
 Positive = Annotated[int, Meta(gt=0)]
 Seconds = Annotated[float, Meta(ge=0)]
-_SECRETS = {"kafka_password", "read_key", "write_key", "redis_url"}
+Topic = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_.-]{1,200}\Z")]
+_SECRETS = {"schema_registry", "kafka_password", "read_key", "write_key", "redis_url"}
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -22,9 +23,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     home: str = "~/.nearkin"
     collection: Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_.-]{0,63}\Z")] = "default"
     redis_url: str | None = None
+    delete_memory_days: Annotated[int, Meta(gt=0, le=100_000)] | None = None
 
     kafka: str | None = None
-    topic: Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_.-]{1,200}\Z")] | None = None
+    topic: Topic | None = None
+    dead_letter_topic: Topic | None = None
+    schema_registry: str | None = None
     kafka_security: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
     kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
     kafka_username: str | None = None
@@ -42,6 +46,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     meta_fields: str | None = None
     encoding: str | None = None
     envelope: Literal["none", "debezium"] = "none"
+    key_format: Literal["auto", "text", "long"] = "auto"
 
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 8400
@@ -89,8 +94,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         return f"nearkin.{self.collection}.{self.events_topic}"
 
     @property
-    def dead_letter_topic(self) -> str:
-        return f"{self.events_topic}.dead-letters.{self.collection}"
+    def letters_topic(self) -> str:
+        return self.dead_letter_topic or f"{self.events_topic}.dead-letters.{self.collection}"
 
     def __repr__(self) -> str:
         shown = {k: "***" if k in _SECRETS and v else v for k, v in msgspec.structs.asdict(self).items()}

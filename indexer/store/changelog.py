@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from indexer.store.records import Record
-from indexer.store.store import State, Store, by_shard, live_records
+from indexer.store.store import State, Store, by_shard
 from indexer.store.store import entry_number as number
 
 _ENTRIES_PER_READ = 16
@@ -61,7 +61,8 @@ def fetch(store: Store, ids: Iterable[bytes], seen: State) -> tuple[list[Record]
     replies = store.redis.pipeline(commands)
     if any(number(heads[shard]) and not entry for shard, entry in zip(wanted, replies[2::3], strict=True)):
         raise LostTrack
-    return live_records(wanted.values(), replies[::3]), seen.updated(dict(zip(wanted, replies[1::3], strict=True)))
+    records = store.live_records(wanted.values(), replies[::3])
+    return records, seen.updated(dict(zip(wanted, replies[1::3], strict=True)))
 
 
 def latest_ids(store: Store, since: Sequence[int], limit: int) -> set[bytes]:

@@ -21,9 +21,14 @@ _OLDEST_VERSION = 7
 _SEVERAL_HOSTS = re.compile(r"(rediss?://(?:[^/?]*@)?)([^/?@]+,[^/?@]+)([/?].*|)")
 
 
-def script(name: str) -> bytes:
+class Full(Unavailable):
+    """Redis has reached its `maxmemory`."""
+
+
+def script(*names: str) -> bytes:
     """Scripts are sent whole each time: a cluster pipeline cannot load them, and a restart would forget them."""
-    return files("indexer.store").joinpath("lua", f"{name}.lua").read_bytes()
+    source = b"".join(files("indexer.store").joinpath("lua", f"{name}.lua").read_bytes() for name in names)
+    return re.sub(rb"(?m)^ *(--.*)?", b"", source)
 
 
 class Connection:
@@ -58,12 +63,16 @@ class Connection:
                 return [self.client.get_redis_connection(node).info() for node in self.client.get_primaries()]
             return [self.client.info()]
 
+    @property
+    def full(self) -> Full:
+        return Full(f"Redis at {self.address} is out of memory, so nothing is stored: raise its maxmemory")
+
     @contextmanager
     def reaching(self) -> Iterator[None]:
         try:
             yield
         except redis.OutOfMemoryError:
-            raise Unavailable(f"Redis at {self.address} is out of memory: raise its maxmemory") from None
+            raise self.full from None
         except (redis.RedisError, RedisClusterException) as error:
             cause = self.embedded.last_complaint() if self.embedded and isinstance(error, redis.ConnectionError) else ""
             raise Unavailable(f"cannot use Redis at {self.address}: {cause or error}") from None

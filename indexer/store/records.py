@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-FORMAT = 1
+FORMAT = 2
 # Hash tags whose slots are evenly spaced, so that a cluster's primaries get equal shares.
 SHARD_TAGS = ("ma", "qp", "dj", "wz", "lg", "pv", "uh", "iy", "ly", "ph", "uv", "yc", "rz", "qn", "dt", "ha")
 SHARDS = len(SHARD_TAGS)
@@ -19,8 +19,9 @@ class ShardKeys(NamedTuple):
     documents: str
     state: str
     log: str
-    absent: str
+    remembered: str
     expiries: str
+    absent: str
 
 
 def shard_keys(collection: str) -> list[ShardKeys]:
@@ -62,32 +63,58 @@ def pack_record(codes: bytes, version: bytes, info: bytes, patches: bytes, diges
     return b"".join((header, codes, version, info, patches, digest, bag))
 
 
+def pack_version(version: int | None) -> bytes:
+    return b"" if version is None else b"%d" % version
+
+
 def pack_patches(meta: dict[str, Any]) -> bytes:
     """Values travel as JSON text, because Lua would round large numbers."""
     return msgspec.json.encode({key: msgspec.json.encode(value).decode() for key, value in meta.items()})
 
 
-def unpack_record(document_id: bytes, packed: bytes) -> Record:
-    codes_size, version_size, info_size, patches_size = _HEADER.unpack_from(packed)
-    version_at = _HEADER.size + codes_size
-    info_at = version_at + version_size
-    patches_at = info_at + info_size
-    digest_at = patches_at + patches_size
-    bag_at = digest_at + DIGEST_BYTES
-    info = packed[info_at:patches_at]
-    if patches_size:
-        info = _patched(info, packed[patches_at:digest_at])
-    codes, version = packed[_HEADER.size : version_at], packed[version_at:info_at]
+def unpack_record(document_id: bytes, packed: bytes) -> Record | None:
+    """None if it is damaged. Its codes are only a cache, and `damage.intact` checks its bag."""
+    try:
+        codes_size, version_size, info_size, patches_size = _HEADER.unpack_from(packed)
+        version_at = _HEADER.size + codes_size
+        info_at = version_at + version_size
+        patches_at = info_at + info_size
+        digest_at = patches_at + patches_size
+        bag_at = digest_at + DIGEST_BYTES
+        info, version = packed[info_at:patches_at], packed[version_at:info_at]
+        if patches_size:
+            info = _patched(info, packed[patches_at:digest_at])
+        else:
+            decode_info(info)
+        if version_size and not version.isdigit():
+            version = b"%d" % int(version.removesuffix(b"+"))
+        document_id.decode()
+    except (struct.error, ValueError, RecursionError):
+        return None
+    if bag_at > len(packed):
+        return None
+    codes = packed[_HEADER.size : version_at]
     return Record(document_id, codes, version, info, packed[digest_at:bag_at], packed[bag_at:])
+
+
+def unpack_patches(packed: bytes) -> dict[str, Any]:
+    """The patched keys of a record that is not damaged, with None for one that was removed."""
+    *sizes, patches_size = _HEADER.unpack_from(packed)
+    at = _HEADER.size + sum(sizes)
+    return _patch_values(packed[at : at + patches_size]) if patches_size else {}
+
+
+def _patch_values(patches: bytes) -> dict[str, Any]:
+    return {key: msgspec.json.decode(value) for key, (_, value) in sorted(_decode_patches(patches).items())}
 
 
 def _patched(packed_info: bytes, patches: bytes) -> bytes:
     info = decode_info(packed_info)
     meta = info.meta or {}
-    for key, (_, value) in sorted(_decode_patches(patches).items()):
-        if value == "null":
+    for key, value in _patch_values(patches).items():
+        if value is None:
             meta.pop(key, None)
         else:
-            meta[key] = msgspec.json.decode(value)
+            meta[key] = value
     info.meta = meta or None
     return encode_info(info)

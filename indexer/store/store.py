@@ -2,41 +2,32 @@
 
 import logging
 import secrets
-import struct
 import time
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from enum import IntEnum
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 import msgspec
 
 from indexer.store import formats
-from indexer.store.connection import Connection, script
-from indexer.store.records import SHARDS, Record, common_key, shard_keys, shard_of, unpack_record
+from indexer.store.changes import OUTCOMES, Change, Kind, Part, parts_of
+from indexer.store.connection import Connection, Full, script
+from indexer.store.records import Record, common_key, pack_record, shard_keys, shard_of, unpack_patches, unpack_record
+from nearkin.schema.errors import Unavailable
+from nearkin.schema.events import MAX_META_BYTES
 from nearkin.settings import Settings
 
-DELETE_MEMORY_SECONDS = 30 * 24 * 3600
 LOG_LENGTH = 20_000
 
-_WRITE, _RECODE, _ADOPT = script("write"), script("recode"), script("adopt")
-_CHANGE_HEADER = struct.Struct("<BHd")
+# With the first header a full Redis refuses a script before it starts, and with the second it runs it.
+_NEEDS_ROOM, _EVEN_IF_FULL = b"#!lua\n", b"#!lua flags=allow-oom\n"
+_WRITE = script("record", "rules", "write")
+_RECODE, _ADOPT, _REWIND = script("recode"), script("adopt"), script("rewind")
+_NOTE_FULL = _EVEN_IF_FULL + b"redis.call('SET', KEYS[1], 1, 'EX', 15)"
 
 log = logging.getLogger(__name__)
-
-
-class Kind(IntEnum):
-    UPSERT = 0
-    PATCH = 1
-    DELETE = 2
-    REFUSAL = 3
-
-
-OUTCOMES = ("stored", "patched", "deleted", "refused", "stale")
-
-# A kind, an id and a packed record.
-Change = tuple[Kind, bytes, bytes]
 
 
 class Span(NamedTuple):
@@ -108,10 +99,11 @@ class Store:
     """Thread-safe. Every method raises `Unavailable` when Redis is; a write that failed is safe to repeat."""
 
     def __init__(self, settings: Settings, log_length: int = LOG_LENGTH) -> None:
-        self.collection = settings.collection
+        self.settings, self.collection = settings, settings.collection
         self.shards = shard_keys(self.collection)
         self.redis = Connection(settings)
-        self._log_length = log_length
+        self._log_length, self._was_full = log_length, False
+        self._damaged: set[bytes] = set()
         formats.claim(self.redis, self.collection)
 
     def __enter__(self) -> Self:
@@ -123,28 +115,53 @@ class Store:
     def key(self, name: str) -> str:
         return common_key(self.collection, name)
 
-    def write(self, changes: Sequence[Change], spans: Sequence[Span] = (), published: float = 0) -> Counter[str]:
+    def write(
+        self,
+        changes: Sequence[Change],
+        spans: Sequence[Span] = (),
+        published: float = 0,
+        on_refused: Callable[[dict[int, str]], None] | None = None,
+    ) -> Counter[str]:
         """Apply changes in order and count their outcomes. With spans, the changes are theirs, one after another.
 
-        Raises `StoreBehind` if a shard refused the batch; the others may have taken it.
+        `on_refused` gets the reasons of the changes that a shard refuses, by position, before that shard writes
+        anything. Raises `StoreBehind` if a shard refused the whole batch; the others may have taken it.
         """
-        origins = [(number, offset) for number, span in enumerate(spans, 1) for offset in span.offsets]
-        headers: list[list[bytes]] = [[] for _ in range(SHARDS)]
-        arguments: list[list[bytes]] = [[] for _ in range(SHARDS)]
-        for (kind, document_id, record), origin in zip(changes, origins or [(0, 0)] * len(changes), strict=True):
-            headers[shard := shard_of(document_id)].append(_CHANGE_HEADER.pack(kind, *origin))
-            arguments[shard] += document_id, record
-        batch = self._describe(spans, published or time.time())
-        replies = self.redis.pipeline(
-            ("EVAL", _WRITE, len(keys), *keys, batch, b"".join(described), *own)
-            for keys, described, own in zip(self.shards, headers, arguments, strict=True)
-            if own or spans or not changes
-        )
-        if changes:
-            self.wake_replicas()
-        if None in replies:
-            raise StoreBehind
-        return Counter(dict(zip(OUTCOMES, map(sum, zip(*replies, strict=True)), strict=True)))
+        parts = parts_of(changes, [(number, offset) for number, span in enumerate(spans, 1) for offset in span.offsets])
+        left = {shard: part for shard, part in enumerate(parts) if part.positions or spans or not changes}
+        makes_room = bool(changes) and not spans and all(change[0] in (Kind.DELETE, Kind.ERASE) for change in changes)
+        batch, counts = self._describe(spans, published or time.time()), []
+        while left:
+            replies = dict(zip(left, self._run(left, batch, makes_room), strict=True))
+            if changes:
+                self.wake_replicas()
+            for lost in (id for reply in replies.values() if reply for id in reply[2]):
+                self.report_gap(f"the damaged record of {_shown(lost)} was replaced, and its patches may be lost")
+            if None in replies.values():
+                raise StoreBehind
+            counts += [outcomes for outcomes, refusals, _ in replies.values() if not refusals]
+            left = {shard: part for shard, part in left.items() if replies[shard][1]}
+            reasons = {at: why for shard, part in left.items() for at, why in part.refuse(replies[shard][1]).items()}
+            if reasons and on_refused:
+                on_refused(dict(sorted(reasons.items())))
+        if self._was_full and changes and not makes_room:
+            self.redis("DEL", self.key("full"))
+            self._was_full = False
+        return Counter(dict(zip(OUTCOMES, map(sum, zip(*counts, strict=True)), strict=True)))
+
+    def would_refuse(self, changes: Sequence[Change]) -> dict[int, str]:
+        """The reasons that `write` would give now. Nothing is written."""
+        parts = {shard: part for shard, part in enumerate(parts_of(changes, ())) if part.positions}
+        replies = zip(parts.values(), self._run(parts, self._describe((), 0, trial=True), True), strict=True)
+        return {at: why for part, reply in replies for at, why in part.refuse(reply[1]).items()}
+
+    def clear(self) -> None:
+        """Delete every document, and forget every version, so that the same ones can be stored again."""
+        empty = pack_record(b"", b"", b"", b"", b"", b"")
+        for keys in self.shards:
+            for page in self._pages(keys.documents, 1000):
+                self.write([(Kind.ERASE, id, empty) for id in page])
+        self.redis.pipeline(("DEL", keys.remembered, keys.expiries, keys.absent) for keys in self.shards)
 
     def recode(self, records: Sequence[Record], codes: Sequence[bytes]) -> int:
         """Replace the codes of the documents whose bag is still the one in `records`. Returns how many."""
@@ -156,10 +173,26 @@ class Store:
         )
 
     def get(self, ids: Iterable[bytes]) -> list[Record]:
-        """The records of those ids that are live, in no order."""
+        """The records of those ids that are live, in no order. Every read leaves out, and reports, damaged ones."""
         wanted = by_shard(ids)
         replies = self.redis.pipeline(("HMGET", self.shards[shard].documents, *own) for shard, own in wanted.items())
-        return live_records(wanted.values(), replies)
+        return self.live_records(wanted.values(), replies)
+
+    def live_records(self, asked: Iterable[list[bytes]], replies: Sequence[list[bytes | None]]) -> list[Record]:
+        """From each shard's ids and its reply to HMGET."""
+        pairs = (pair for ids, reply in zip(asked, replies, strict=True) for pair in zip(ids, reply, strict=True))
+        return self._unpacked({id: packed for id, packed in pairs if packed is not None})
+
+    def patches(self, document_id: bytes) -> dict[str, Any]:
+        """What patches have set in a live document's meta, as one patch would set it."""
+        packed = self.redis("HGET", self.shards[shard_of(document_id)].documents, document_id)
+        return unpack_patches(packed) if packed and self._unpacked({document_id: packed}) else {}
+
+    def existing(self, ids: Iterable[bytes]) -> set[bytes]:
+        """Those that have a record, damaged or not."""
+        ids = list(ids)
+        replies = self.redis.pipeline(("HEXISTS", self.shards[shard_of(id)].documents, id) for id in ids)
+        return {id for id, exists in zip(ids, replies, strict=True) if exists}
 
     def scan(self, page: int = 1000) -> Iterator[list[Record]]:
         """Every document that is live throughout, in no order. One that changes meanwhile may come twice."""
@@ -197,16 +230,44 @@ class Store:
     def forget_position(self, topic: str, partition: int) -> None:
         self.redis.pipeline(("HDEL", keys.state, _position_field(topic, partition)) for keys in self.shards)
 
-    def report_gap(self, message: str) -> None:
-        """Keep, for `status`, the fact that events may have been missed."""
+    def rewind(self, topic: str, partition: int, offset: int) -> None:
+        """Lower the position of each shard that is past the offset."""
+        field = _position_field(topic, partition)
+        self.redis.pipeline(("EVAL", _REWIND, 1, keys.state, field, offset) for keys in self.shards)
+
+    def report_gap(self, message: str, lost: bool = False) -> None:
+        """Keep, for `status`, the fact that events may have been missed.
+
+        If they had been applied and are now `lost`, nothing answers from the store until the operator accepts that.
+        """
         entry = f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} {message}"
-        self.redis.pipeline([("LPUSH", self.key("gaps"), entry), ("LTRIM", self.key("gaps"), 0, 19)])
+        names = ["losses", "gaps"] if lost else ["gaps"]
+        self.redis.pipeline(
+            command for key in map(self.key, names) for command in (("LPUSH", key, entry), ("LTRIM", key, 0, 19))
+        )
+
+    def report_damage(self, ids: Sequence[bytes]) -> None:
+        """Keep them for `status`, if Redis takes writes, and log those that are new to this process."""
+        if new := [id for id in ids if id not in self._damaged]:
+            self._damaged.update(new)
+            log.warning("left out for damage in Redis: %s. Send each again, or delete it", listed(new))
+        with suppress(Unavailable):
+            self.redis("SADD", self.key("damaged"), *ids)
+
+    def is_full(self) -> bool:
+        """Whether a shard has no room now, or lately had too little for a batch."""
+        try:
+            self.redis.pipeline(("EVAL", _NEEDS_ROOM, 1, keys.state) for keys in self.shards)
+        except Full:
+            return True
+        return bool(self.redis("EXISTS", self.key("full")))
 
     def gaps(self) -> list[str]:
         return [entry.decode() for entry in self.redis("LRANGE", self.key("gaps"), 0, -1)]
 
     def wake_replicas(self) -> None:
-        self.redis("XADD", self.key("pulse"), "MAXLEN", 1, "*", "", "")
+        with suppress(Full):  # they look twice a second anyway
+            self.redis("XADD", self.key("pulse"), "MAXLEN", 1, "*", "", "")
 
     def compact(self) -> None:
         """Rewrite the embedded server's files, which drops what was deleted or replaced. Blocks until it is done."""
@@ -222,12 +283,33 @@ class Store:
         if not self._await_rewrite():
             log.warning("the store's files could not be rewritten, so they still hold deleted words: is the disk full?")
 
-    def _scan_shard(self, key: str, page: int) -> Iterator[list[Record]]:
+    def _run(self, parts: Mapping[int, Part], batch: bytes, even_if_full: bool) -> list[Any]:
+        code = (_EVEN_IF_FULL if even_if_full else _NEEDS_ROOM) + _WRITE
+        try:
+            return self.redis.pipeline(
+                ("EVAL", code, len(self.shards[s]), *self.shards[s], batch, b"".join(part.headers), *part.arguments)
+                for s, part in parts.items()
+            )
+        except Full:
+            self._was_full = True
+            self.redis("EVAL", _NOTE_FULL, 1, self.key("full"))
+            raise
+
+    def _pages(self, key: str, size: int) -> Iterator[dict[bytes, bytes]]:
         cursor = None
         while cursor != 0:
-            cursor, packed = self.redis("HSCAN", key, cursor or 0, "COUNT", page)
+            cursor, packed = self.redis("HSCAN", key, cursor or 0, "COUNT", size)
             if packed:
-                yield [unpack_record(document_id, record) for document_id, record in packed.items()]
+                yield packed
+
+    def _scan_shard(self, key: str, page: int) -> Iterator[list[Record]]:
+        return filter(None, map(self._unpacked, self._pages(key, page)))
+
+    def _unpacked(self, packed: dict[bytes, bytes]) -> list[Record]:
+        records = list(filter(None, map(unpack_record, packed, packed.values())))
+        if len(records) < len(packed):
+            self.report_damage(sorted(packed.keys() - {record.id for record in records}))
+        return records
 
     def _await_rewrite(self) -> bool:
         """Returns whether the last one succeeded."""
@@ -235,13 +317,15 @@ class Store:
             time.sleep(0.02)
         return info["aof_last_bgrewrite_status"] == "ok"
 
-    def _describe(self, spans: Sequence[Span], published: float) -> bytes:
+    def _describe(self, spans: Sequence[Span], published: float, trial: bool = False) -> bytes:
         """Numbers travel as text where Lua would round or reformat them."""
         described: dict[str, Any] = {
             "token": str(secrets.randbits(62)),
             "published": f"{published:.3f}",
             "log_length": str(self._log_length),
-            "memory_seconds": DELETE_MEMORY_SECONDS,
+            "memory_seconds": round((self.settings.delete_memory_days or 0) * 24 * 3600),
+            "meta_limit": MAX_META_BYTES,
+            "trial": trial,
             "spans": [
                 {
                     "topic_field": _topic_field(span.topic),
@@ -263,14 +347,12 @@ def by_shard(ids: Iterable[bytes]) -> dict[int, list[bytes]]:
     return grouped
 
 
-def live_records(asked: Iterable[list[bytes]], replies: Sequence[list[bytes | None]]) -> list[Record]:
-    """From each shard's ids and its reply to HMGET."""
-    return [
-        unpack_record(document_id, packed)
-        for ids, reply in zip(asked, replies, strict=True)
-        for document_id, packed in zip(ids, reply, strict=True)
-        if packed is not None
-    ]
+def listed(ids: Sequence[bytes]) -> str:
+    return ", ".join(map(_shown, ids[:5])) + (f" and {len(ids) - 5:,} more" if len(ids) > 5 else "")
+
+
+def _shown(document_id: bytes) -> str:
+    return f"{document_id.decode(errors='backslashreplace')!r:.200}"
 
 
 def entry_number(entry: bytes) -> int:

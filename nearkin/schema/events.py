@@ -20,11 +20,15 @@ MAX_META_DEPTH = 16
 MAX_VERSION = 2**63 - 1
 
 _MAX_BYTES_PER_CHARACTER = 4
+_LONGEST_META_TEXT = 6 * MAX_META_BYTES  # with every character as an escape
 _JSON_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 class Event(msgspec.Struct, omit_defaults=True):
-    """A patch is merged into the stored `meta` key by key, and a null value removes its key."""
+    """A patch is merged into the stored `meta` key by key, and a null value removes its key.
+
+    An upsert with `keep_patches` leaves each patched key as it is, unless it changes its own value for that key.
+    """
 
     id: str
     text: str | None = None
@@ -34,6 +38,7 @@ class Event(msgspec.Struct, omit_defaults=True):
     version: int | None = None
     patch: bool = False
     deleted: bool = False
+    keep_patches: bool = False
 
     @property
     def indexed_text(self) -> str:
@@ -57,6 +62,11 @@ class _Unchecked(msgspec.Struct, gc=False):
     version: int | None = None
     patch: bool | None = None
     deleted: bool | None = None
+    keep_patches: bool | None = None
+
+
+class _RawMeta(msgspec.Struct, gc=False):
+    meta: msgspec.Raw = msgspec.Raw()
 
 
 _encode_json = msgspec.json.Encoder().encode
@@ -74,6 +84,8 @@ def decode(value: bytes | None, key: bytes | None = None) -> Event:
             raise BadInput("a null value deletes the id in its key, but there is no key")
         return _checked(_Unchecked(id=id_in_key(key), deleted=True))
     try:
+        if len(value) > _LONGEST_META_TEXT:
+            _check_meta_unparsed(value)
         fields = _decode_unchecked(value)
     except _JSON_ERRORS as error:
         raise _unreadable(error) from None
@@ -145,13 +157,20 @@ def _checked(fields: _Unchecked) -> Event:
     if title is not None:
         _bounded("title", title, MAX_TITLE_BYTES)
     label = None if fields.label is None else _bounded("label", str(fields.label), MAX_LABEL_BYTES)
-    return Event(identifier, text, title, label, meta, version)
+    return Event(identifier, text, title, label, meta, version, keep_patches=bool(fields.keep_patches))
 
 
 def _bounded(name: str, value: str, limit: int) -> str:
     if len(value) * _MAX_BYTES_PER_CHARACTER > limit and (size := len(value.encode())) > limit:
         raise BadInput(f"`{name}` is {size:,} bytes, over the limit of {limit:,}")
     return value
+
+
+def _check_meta_unparsed(value: bytes) -> None:
+    """Parsed, small lists take twenty times the room of their text."""
+    text = msgspec.json.decode(value, type=_RawMeta).meta
+    if len(text) > _LONGEST_META_TEXT and (size := len(msgspec.json.format(text, indent=-1))) > _LONGEST_META_TEXT:
+        raise BadInput(f"`meta` is {size:,} bytes, over the limit of {MAX_META_BYTES:,}")
 
 
 def _check_meta(meta: dict[str, Any]) -> None:

@@ -79,12 +79,23 @@ def add_files(settings: Settings, store: "Store", paths: list[str]) -> int:
 
     reading = Reading(settings, paths)
     with progress() as report:
-        counts = write(settings, store, reading.events("adding", report, need_id=True))
+        counts = write(settings, store, map(_as_from_a_file, reading.events("adding", report, need_id=True)))
     count_refusals(store, reading.refused)
     refused = reading.refused + counts["refused"]
     summary = f"wrote {counted(counts['written'], 'record')}{f' and refused {refused:,}' * bool(refused)}"
     say(f"{summary}; the collection has {counted(store.count(), 'document')}")
+    if counts["stale"]:
+        say(
+            f"{counted(counts['stale'], 'record')} changed nothing: the document has a higher version, was deleted or "
+            "replaced after this one, or is not there to patch"
+        )
     return refused
+
+
+def _as_from_a_file(event: Event) -> Event:
+    """A file knows nothing of patches, so only a higher version drops them."""
+    event.keep_patches |= event.text is not None and event.version is None
+    return event
 
 
 def train_first_model(settings: Settings, store: "Store") -> None:
@@ -99,7 +110,7 @@ def train_first_model(settings: Settings, store: "Store") -> None:
 
 
 def write(settings: Settings, store: "Store", source: Iterable[Event]) -> Counter[str]:
-    """Returns once the store has the events, with how many were written and how many Kafka refused."""
+    """Returns once the store has the events, with how many were written and how many refused or stale."""
     from workers.ingest.writer import open_writer
 
     counts: Counter[str] = Counter()
@@ -108,7 +119,7 @@ def write(settings: Settings, store: "Store", source: Iterable[Event]) -> Counte
         for batch in _batches(source):
             written = writer.write(batch)
             receipt = written.receipt
-            counts.update(written=len(batch) - len(written.refused), refused=len(written.refused))
+            counts.update(written=len(batch) - len(written.refused), refused=len(written.refused), stale=written.stale)
             for position, reason in written.refused.items():
                 say(f"refused {batch[position].id}: {reason}")
     if receipt:
@@ -122,7 +133,7 @@ def resolve_ids(store: "Store", names: list[str]) -> list[str | None]:
 
     choices = [(name, file_id(name)) for name in names]
     try:
-        stored = {record.id.decode() for record in store.get({id.encode() for pair in choices for id in pair})}
+        stored = {id.decode() for id in store.existing({id.encode() for pair in choices for id in pair})}
     except UnicodeEncodeError:
         raise BadInput("an id is not valid UTF-8") from None
     return [next((id for id in pair if id in stored), None) for pair in choices]

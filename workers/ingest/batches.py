@@ -2,20 +2,23 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from dbn.model.model import Model
 from dbn.text.analyzer import analyze
 from dbn.text.bags import Bags
 from indexer.replica.follower import usable_live_model
 from indexer.store import codes
-from indexer.store.records import Info, encode_info, pack_patches, pack_record
+from indexer.store.changes import OUTCOMES, Change, Kind, bare_change
+from indexer.store.records import Info, encode_info, pack_record, pack_version
 from indexer.store.registry import Registry
-from indexer.store.store import OUTCOMES, Change, Kind, Span, Store
+from indexer.store.store import Span, Store
 from nearkin.schema.events import Event
 from workers.observability import metrics
 
 _BAD_MODEL_RETRY_SECONDS = 30
+
+_Encoded = tuple[bytes, bytes, bytes]  # codes, digest and bag
 
 
 class Batches:
@@ -29,13 +32,23 @@ class Batches:
         for outcome in OUTCOMES:
             metrics.DOCUMENTS.labels(outcome)
 
-    def apply(self, events: Sequence[Event | None], spans: Sequence[Span] = (), published: float = 0) -> Counter[str]:
-        """None stands for an event that was refused, which is only counted. Raises as `Store.write` does."""
+    def apply(
+        self,
+        events: Sequence[Event | None],
+        spans: Sequence[Span] = (),
+        published: float = 0,
+        on_refused: Callable[[dict[int, str]], None] | None = None,
+        bags: Mapping[int, bytes] | None = None,
+    ) -> Counter[str]:
+        """As `Store.write`. None stands for an event that was refused, which is only counted.
+
+        `bags` has, by position, packed bags for upserts to take in place of their own text's.
+        """
         self._follow_live_model()
-        upserts = self._encoded([event for event in events if event and event.text is not None])
+        upserts = self._encoded({at: e for at, e in enumerate(events) if e and e.text is not None}, bags)
         changes = [_change(event, upserts) for event in events]
         started = time.perf_counter()
-        outcomes = self._store.write(changes, spans, published)
+        outcomes = self._store.write(changes, spans, published, on_refused)
         if events:
             metrics.STAGE_SECONDS.labels("store").observe(time.perf_counter() - started)
             for outcome, count in outcomes.items():
@@ -54,10 +67,12 @@ class Batches:
             self._model, self._wanted, self._loaded_at = usable_live_model(self._store), name, time.monotonic()
         metrics.use_model("ingest", self._model.name if self._model else None)
 
-    def _encoded(self, events: Sequence[Event]) -> Iterator[tuple[bytes, bytes, bytes]]:
-        """Each event's codes, digest and bag. Nothing is done until the first is asked for."""
+    def _encoded(self, events: Mapping[int, Event], given: Mapping[int, bytes] | None) -> Iterator[_Encoded]:
+        """Nothing is done until the first is asked for."""
         started = time.perf_counter()
-        bags = analyze([event.indexed_text for event in events])
+        bags = analyze([event.indexed_text for event in events.values()])
+        if given:
+            bags = Bags.from_blobs([given.get(at, own) for at, own in zip(events, bags.blobs(), strict=True)])
         analyzed = time.perf_counter()
         encoded = self._encode(bags)
         finished = time.perf_counter()
@@ -66,18 +81,17 @@ class Batches:
         metrics.ENCODE_SECONDS.observe((finished - started) / len(events))
         yield from encoded
 
-    def _encode(self, bags: Bags) -> Iterator[tuple[bytes, bytes, bytes]]:
+    def _encode(self, bags: Bags) -> Iterator[_Encoded]:
         packed = codes.encode(self._model, bags) if self._model else [b""] * len(bags)
         return zip(packed, bags.digests.view("V8").tolist(), bags.blobs(), strict=True)
 
 
-def _change(event: Event | None, upserts: Iterator[tuple[bytes, bytes, bytes]]) -> Change:
+def _change(event: Event | None, upserts: Iterator[_Encoded]) -> Change:
     if event is None:
         return Kind.REFUSAL, b"", b""
-    document_id, version = event.id.encode(), b"" if event.version is None else b"%d" % event.version
-    if event.text is not None:
-        packed, digest, bag = next(upserts)
-        info = encode_info(Info(event.title, event.meta or None, event.label))
-        return Kind.UPSERT, document_id, pack_record(packed, version, info, b"", digest, bag)
-    kind, patches = (Kind.PATCH, pack_patches(event.meta or {})) if event.patch else (Kind.DELETE, b"")
-    return kind, document_id, pack_record(b"", version, b"", patches, b"", b"")
+    if event.text is None:
+        return bare_change(event)
+    packed, digest, bag = next(upserts)
+    info = encode_info(Info(event.title, event.meta or None, event.label))
+    kind = Kind.UPSERT_KEEPING_PATCHES if event.keep_patches else Kind.UPSERT
+    return kind, event.id.encode(), pack_record(packed, pack_version(event.version), info, b"", digest, bag)

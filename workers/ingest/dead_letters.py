@@ -54,7 +54,7 @@ class DeadLetterWriter:
             self._producer.close(timeout=0)
 
     def _send(self, letter: DeadLetter) -> Any:
-        topic = self._settings.dead_letter_topic
+        topic = self._settings.letters_topic
         if not self._producer:
             broker.ensure_topic(self._settings, topic)
             self._producer = broker.connect(
@@ -77,7 +77,7 @@ class DeadLetterReader:
     """Reads the letters that have not been dismissed. A consumer group's offsets remember which have."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._topic = settings, settings.dead_letter_topic
+        self._settings, self._topic = settings, settings.letters_topic
         with broker.connect_admin(settings) as admin, broker.reaching(settings):
             self._exists = broker.topic_id(admin, self._topic) is not None
             self._consumer = broker.connect(

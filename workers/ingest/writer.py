@@ -1,12 +1,13 @@
 """Writing events from a command or an HTTP request: through Kafka if there is one, else straight to the store."""
 
 import threading
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from indexer.store.store import Kind, State, Store
-from nearkin.schema.errors import NearkinError
+from indexer.store.changes import Kind, bare_change
+from indexer.store.store import State, Store
+from nearkin.schema.errors import BadInput, NearkinError, Unavailable
 from nearkin.schema.events import Event
 from nearkin.settings import Settings
 
@@ -14,16 +15,15 @@ if TYPE_CHECKING:
     from indexer.replica.replica import Replica
 
 
-@dataclass
-class Written:
-    """`refused` has the error for each event that was not written, by its position. The others were."""
+class Written(NamedTuple):
+    """`refused` has the error for each event that was not written, by its position. The others were.
+
+    Without Kafka, `stale` counts those that changed nothing, as the store had a later word on their document.
+    """
 
     receipt: str
     refused: dict[int, NearkinError]
-    _events: Sequence[Event] = ()
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.receipt, {self._events[at].id: error for at, error in self.refused.items()}))
+    stale: int = 0
 
 
 class Writer(Protocol):
@@ -41,38 +41,48 @@ class _ToStore:
         self._batches, self._lock = Batches(store), threading.Lock()
 
     def write(self, events: Sequence[Event]) -> Written:
+        reasons: dict[int, str] = {}
         with self._lock:
-            self._batches.apply(events)
-        return Written("", {})
+            outcomes = self._batches.apply(events, on_refused=reasons.update)
+        return Written("", {at: BadInput(why) for at, why in reasons.items()}, outcomes["stale"])
 
     def close(self) -> None:
         pass
 
 
 class _ToKafka:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, store: Store) -> None:
         from nearkin.publisher import Publisher
 
-        self._publisher = Publisher(settings)
+        self._publisher, self._store = Publisher(settings), store
 
     def write(self, events: Sequence[Event]) -> Written:
         from nearkin.publisher import NotDelivered
 
-        for event in events:
-            self._publisher.send(event)
+        refused = self._doomed(events)
+        sent = {at: event for at, event in enumerate(events) if at not in refused}
         try:
-            return Written(self._publisher.flush(), {})
+            return Written(self._publisher.deliver(list(sent.values())), refused)
         except NotDelivered as error:
-            refused = {at: error.errors[event.id] for at, event in enumerate(events) if event.id in error.errors}
-            return Written(error.receipt, refused, events)
+            refused |= {at: error.errors[event.id] for at, event in sent.items() if event.id in error.errors}
+            return Written(error.receipt, refused)
 
     def close(self) -> None:
         self._publisher.close()
 
+    def _doomed(self, events: Sequence[Event]) -> dict[int, NearkinError]:
+        """Patches that the store would refuse, so that their sender hears. What this misses becomes a dead letter."""
+        replaced = {event.id for event in events if not event.patch}
+        patches = [at for at, event in enumerate(events) if event.id not in replaced]
+        with suppress(Unavailable):
+            reasons = self._store.would_refuse([bare_change(events[at]) for at in patches]) if patches else {}
+            return {patches[number]: BadInput(why) for number, why in reasons.items()}
+        return {}
+
 
 def open_writer(settings: Settings, store: Store) -> Writer:
     """Each kind imports only what it needs: numba and kafka-python both take a while."""
-    return _ToKafka(settings) if settings.kafka else _ToStore(store)
+    return _ToKafka(settings, store) if settings.kafka else _ToStore(store)
 
 
 def count_refusals(store: Store, count: int) -> None:

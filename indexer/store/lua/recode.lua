@@ -4,7 +4,7 @@
 local rewritten = 0
 for i = 1, #ARGV, 2 do
   local record = redis.call('HGET', KEYS[1], ARGV[i])
-  if record then
+  if record and #record >= 11 then  -- a damaged one may lack even its header
     local codes, version, info, patches, at = struct.unpack('<HBI4I4', record)
     local digest = at + codes + version + info + patches
     if record:sub(digest, digest + 7) == ARGV[i + 1]:sub(1, 8) then

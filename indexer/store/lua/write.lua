@@ -1,96 +1,23 @@
-#!lua
 -- One shard's part of a batch: its changes, a change-log entry and the Kafka positions, all or nothing.
--- The first line makes a full Redis refuse the script before it starts, since scripts do not roll back.
+-- Scripts do not roll back, so every change is worked out before any is written.
 -- ARGV: the batch as JSON; each change's kind, span and offset, packed; then each one's id and record.
-local documents, state, log, absent, expiries = unpack(KEYS)
+-- Returns nil if the shard is behind the batch. Else: the outcomes' counts; the changes that it refuses, in which case
+-- it wrote nothing; and the ids whose patches were lost with a damaged record.
+local documents, state, log, remembered, expiries, absent = unpack(KEYS)
 local batch = cjson.decode(ARGV[1])
-local HEADER = '<HBI4I4'
-local UPSERT, PATCH, DELETE, REFUSAL = 0, 1, 2, 3
+local UPSERT, PATCH, DELETE, REFUSAL, KEEPING, ERASE = 0, 1, 2, 3, 4, 5
+local RULES = {[UPSERT] = upsert, [PATCH] = patch, [DELETE] = delete, [KEEPING] = upsert, [ERASE] = nothing}
+local COUNTED_AS = {[KEEPING] = UPSERT, [ERASE] = DELETE}
 local STALE = 4
+local AT_ONCE = 2000  -- `unpack` fails at about 8,000 values
 
--- Versions are decimal text, because Lua's numbers stop being exact at 2^53.
-local function older(a, b)
-  return #a < #b or (#a == #b and a < b)
-end
-
-local function split(record)
-  local codes, version, info, patches, at = struct.unpack(HEADER, record)
-  local parts = {}
-  for i, size in ipairs({codes, version, info, patches}) do
-    parts[i] = record:sub(at, at + size - 1)
-    at = at + size
+local function call_in_steps(command, key, arguments)
+  local replies = {}
+  for first = 1, #arguments, AT_ONCE do
+    local reply = redis.call(command, key, unpack(arguments, first, math.min(first + AT_ONCE - 1, #arguments)))
+    for i = 1, command == 'HMGET' and #reply or 0 do replies[first + i - 1] = reply[i] end
   end
-  return parts[1], parts[2], parts[3], parts[4] == '' and {} or cjson.decode(parts[4]), record:sub(at)
-end
-
--- With no version and no patch, there is nothing to compare or to keep.
-local function is_plain(record)
-  local _, version, _, patches = struct.unpack(HEADER, record)
-  return version == 0 and patches == 0
-end
-
-local function join(codes, version, info, patches, bag)
-  patches = next(patches) and cjson.encode(patches) or ''
-  return struct.pack(HEADER, #codes, #version, #info, #patches) .. codes .. version .. info .. patches .. bag
-end
-
-local now = tonumber(redis.call('TIME')[1])
-local any_absent = redis.call('EXISTS', absent) == 1
-
--- What is known of an id that is not live: a delete's version, or patches that came before their document.
-local function remember(id, version, patches)
-  if version == '' and not next(patches) then return end
-  redis.call('HSET', absent, id, join('', version, '', patches, ''))
-  redis.call('ZADD', expiries, now + batch.memory_seconds, id)
-  any_absent = true
-end
-
--- Returns the outcome, and whether a replica would see a difference.
-local function apply(kind, id, record)
-  local remembered = any_absent and redis.call('HGET', absent, id)
-  if kind == UPSERT and not remembered and redis.call('HSETNX', documents, id, record) == 1 then return kind, true end
-  local live = redis.call('HGET', documents, id)
-  local stored = live or remembered
-  if kind == UPSERT and live and is_plain(live) and is_plain(record) then
-    redis.call('HSET', documents, id, record)
-    return kind, true
-  end
-  local codes, version, info, changes, bag = split(record)
-  local old_codes, old_version, old_info, patches, old_bag = '', '', '', {}, ''
-  if stored then old_codes, old_version, old_info, patches, old_bag = split(stored) end
-  if version == '' then  -- it ties with the newest event so far, and wins by being later
-    version = old_version
-    for _, patch in pairs(patches) do
-      if older(version, patch[1]) then version = patch[1] end
-    end
-  end
-  if older(version, old_version) then return STALE, false end
-  if kind == PATCH then
-    if not live and version == '' then return STALE, false end
-    for key, value in pairs(changes) do
-      if not (patches[key] and older(version, patches[key][1])) then patches[key] = {version, value} end
-    end
-    if live then
-      redis.call('HSET', documents, id, join(old_codes, old_version, old_info, patches, old_bag))
-    else
-      remember(id, old_version, patches)
-    end
-    return kind, live
-  end
-  for key, patch in pairs(patches) do
-    if not older(version, patch[1]) then patches[key] = nil end
-  end
-  if kind == DELETE then
-    redis.call('HDEL', documents, id)
-    remember(id, version, patches)
-    return kind, live
-  end
-  redis.call('HSET', documents, id, join(codes, version, info, patches, bag))
-  if not live then
-    redis.call('HDEL', absent, id)
-    redis.call('ZREM', expiries, id)
-  end
-  return kind, true
+  return replies
 end
 
 local positions = {}
@@ -102,17 +29,86 @@ for i, span in ipairs(batch.spans) do
   positions[i] = position
 end
 
-local outcomes, changed = {0, 0, 0, 0, 0}, {}
+-- Format 1 remembered in `absent`. A string in its place stops the writes of a release that is still running.
+local former = redis.call('TYPE', absent).ok
+if former == 'hash' then redis.call('RENAME', absent, remembered) end
+if former ~= 'string' then redis.call('SET', absent, 'format 2') end
+
+local ids, places, kinds, numbers = {}, {}, {}, {}
 local kind, span, offset, at = nil, nil, nil, 1
 for i = 3, #ARGV, 2 do
   kind, span, offset, at = struct.unpack('<BHd', ARGV[2], at)
   if span == 0 or offset >= positions[span] then
-    local id, outcome, visible = ARGV[i], kind, false
-    if kind ~= REFUSAL then outcome, visible = apply(kind, id, ARGV[i + 1]) end
-    outcomes[outcome + 1] = outcomes[outcome + 1] + 1
-    if visible then changed[#changed + 1] = struct.pack('<Hc0', #id, id) end
+    kinds[#kinds + 1], numbers[#numbers + 1] = kind, i
+    if not places[ARGV[i]] then
+      ids[#ids + 1] = ARGV[i]
+      places[ARGV[i]] = #ids
+    end
   end
 end
+
+-- By an id's place: what Redis has, and what the batch has made of that, as a plain record or as a table.
+local stored = call_in_steps('HMGET', documents, ids)
+local memories = redis.call('EXISTS', remembered) == 1 and call_in_steps('HMGET', remembered, ids) or {}
+local planned, is_changed = {}, {}
+
+local function document_at(place)
+  if type(planned[place]) ~= 'table' then
+    local live = (planned[place] or stored[place]) and true
+    local record = planned[place] or stored[place] or memories[place]
+    if not record then return nothing() end
+    local readable, document = pcall(read_stored, record, live)
+    planned[place] = readable and document or remains_of(record, live)
+  end
+  return planned[place]
+end
+
+local outcomes, changed, refusals, replaced = {0, 0, 0, 0, 0}, {}, {}, {}
+for n = 1, #kinds do
+  local kind, id, record = kinds[n], ARGV[numbers[n]], ARGV[numbers[n] + 1]
+  local place, outcome, visible = places[id], COUNTED_AS[kind] or kind, false
+  local known = planned[place] or stored[place] or memories[place]
+  if outcome == UPSERT and (not known or (type(known) == 'string' and is_plain(known))) then
+    planned[place], is_changed[place], visible = record, true, true
+  elseif kind ~= REFUSAL then
+    local before, event = document_at(place), split(record)
+    event.packed = record
+    local after, refusal = RULES[kind](before, event, batch.meta_limit, kind == KEEPING)
+    if after then
+      planned[place], is_changed[place], visible = after, true, before.live or after.live
+      if outcome == UPSERT and after.lost_patches then replaced[#replaced + 1] = id end
+    elseif refusal then
+      refusals[#refusals + 1] = {(numbers[n] - 3) / 2, unpack(refusal)}
+    else
+      outcome = STALE
+    end
+  end
+  outcomes[outcome + 1] = outcomes[outcome + 1] + 1
+  if visible then changed[#changed + 1] = struct.pack('<Hc0', #id, id) end
+end
+if #refusals > 0 or batch.trial then return {outcomes, refusals, {}} end
+
+local set, gone, remember, forget = {}, {}, {}, {}
+for place, id in ipairs(ids) do
+  local document = is_changed[place] and planned[place]
+  if type(document) == 'string' or (document and document.live) then
+    set[#set + 1] = id
+    set[#set + 1] = type(document) == 'string' and document or document.packed or join(document)
+    if memories[place] then forget[#forget + 1] = id end
+  elseif document then
+    if stored[place] then gone[#gone + 1] = id end
+    if document.newest ~= '' then
+      remember[#remember + 1] = id
+      remember[#remember + 1] = join(document)
+    end
+    if memories[place] then forget[#forget + 1] = id end
+  end
+end
+call_in_steps('HSET', documents, set)
+call_in_steps('HDEL', documents, gone)
+call_in_steps('HDEL', remembered, forget)
+call_in_steps('ZREM', expiries, forget)
+call_in_steps('HSET', remembered, remember)
 
 if #changed > 0 then
   local previous = redis.call('HGET', state, 'head') or '0-0'
@@ -122,16 +118,18 @@ if #changed > 0 then
   redis.call('HSET', state, 'head', head)
   redis.call('HINCRBY', state, 'changes', #changed)
 end
-if outcomes[REFUSAL + 1] > 0 then redis.call('HINCRBY', state, 'refused', outcomes[REFUSAL + 1]) end
+for counter, outcome in pairs({refused = REFUSAL, stale = STALE}) do
+  if outcomes[outcome + 1] > 0 then redis.call('HINCRBY', state, counter, outcomes[outcome + 1]) end
+end
 for i, span in ipairs(batch.spans) do
   if positions[i] < tonumber(span['end']) then redis.call('HSET', state, span.field, span['end']) end
 end
 
-if any_absent then
+if batch.memory_seconds > 0 then
+  local now = tonumber(redis.call('TIME')[1])
+  for i = 1, #remember, 2 do redis.call('ZADD', expiries, now + batch.memory_seconds, remember[i]) end
   local expired = redis.call('ZRANGE', expiries, 0, now - 1, 'BYSCORE', 'LIMIT', 0, 1000)
-  if #expired > 0 then
-    redis.call('HDEL', absent, unpack(expired))
-    redis.call('ZREM', expiries, unpack(expired))
-  end
+  call_in_steps('HDEL', remembered, expired)
+  call_in_steps('ZREM', expiries, expired)
 end
-return outcomes
+return {outcomes, {}, replaced}

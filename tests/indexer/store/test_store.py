@@ -4,85 +4,18 @@ import zlib
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from dbn.text import analyzer
-from dbn.text.bags import Bags
 from indexer.store import changelog, codes, formats
-from indexer.store import store as store_module
-from indexer.store.records import SHARD_TAGS, decode_info
+from indexer.store.records import SHARD_TAGS
 from indexer.store.store import Span, Store, StoreBehind
 from nearkin.schema.errors import NearkinError, Unavailable
 from nearkin.schema.events import Event
 from nearkin.settings import Settings
+from tests.indexer.store.contents import contents
 from tests.servers import RedisServer, free_port
 from tests.support import fresh_settings, make_live, planted, put, small_model
 from workers.ingest.batches import Batches
-
-BIG = 2**53
-ids = st.sampled_from(["a", "{b}", "é\0:*", "7"])
-metas = st.dictionaries(st.sampled_from(["x", "y/\0é"]), st.sampled_from([None, True, BIG + 1, "null", [], {}]))
-actions = st.one_of(
-    st.fixed_dictionaries({"id": ids, "text": st.sampled_from(["one", "two", ""]), "meta": metas}),
-    st.fixed_dictionaries({"id": ids, "patch": st.just(True), "meta": metas}),
-    st.fixed_dictionaries({"id": ids, "deleted": st.just(True)}),
-)
-
-
-def contents(store):
-    records = [record for page in store.scan() for record in page]
-    assert len(records) == store.count()
-    return {
-        r.id.decode(): (" ".join(Bags.from_blobs([r.bag]).words(0)), decode_info(r.info).meta or {}) for r in records
-    }
-
-
-def expected(records):
-    documents = {}
-    for record in records:
-        if "text" in record:
-            documents[record["id"]] = (record["text"], dict(record["meta"]))
-        elif "deleted" in record:
-            documents.pop(record["id"], None)
-        elif record["id"] in documents:
-            meta = documents[record["id"]][1]
-            meta |= record["meta"]
-            for key in [key for key, value in record["meta"].items() if value is None]:
-                del meta[key]
-    return documents
-
-
-@settings(max_examples=150)
-@given(st.lists(actions, max_size=12), st.data())
-def test_the_highest_version_wins_in_any_order(redis_server, records, data):
-    first = data.draw(st.sampled_from([0, 5, BIG - 3]))
-    versioned = [record | {"version": first + number} for number, record in enumerate(records)]
-    arrivals, cut = data.draw(st.permutations(versioned)), data.draw(st.integers(0, len(records)))
-    with Store(fresh_settings(redis_server.url)) as store:
-        put(store, arrivals[:cut])
-        put(store, arrivals[cut:])
-        assert contents(store) == expected(records)
-
-
-@settings(max_examples=100)
-@given(st.lists(actions, max_size=12), st.sampled_from([None, 4]))
-def test_the_later_event_wins_among_equal_or_absent_versions(redis_server, records, version):
-    with Store(fresh_settings(redis_server.url)) as store:
-        put(store, [record | {"version": version} for record in records])
-        assert contents(store) == expected(records)
-
-
-def test_a_delete_without_a_version_still_outranks_what_came_before(store):
-    put(store, [{"id": "a", "text": "one", "version": 5}, {"id": "a", "deleted": True}])
-    assert put(store, [{"id": "a", "text": "late", "version": 4}])["stale"] == 1
-    assert contents(store) == {}
-
-
-def test_a_delete_is_forgotten_after_its_time(store, monkeypatch):
-    monkeypatch.setattr(store_module, "DELETE_MEMORY_SECONDS", -5)
-    put(store, [{"id": "a", "deleted": True, "version": 5}])
-    assert put(store, [{"id": "a", "text": "late", "version": 4}])["stored"] == 1
 
 
 def test_positions_skip_what_is_stored_and_refuse_a_gap(store):

@@ -10,7 +10,6 @@ from pathlib import Path
 import msgspec
 
 from indexer.replica.follower import Follower
-from indexer.store import store as store_module
 from indexer.store.records import FORMAT
 from indexer.store.registry import Registry
 from indexer.store.store import Span, Store
@@ -54,9 +53,8 @@ def contents(store):
 
 
 def main():
-    store_module.DELETE_MEMORY_SECONDS = 100 * 365 * 24 * 3600  # or the test would fail in a month
     with RedisServer("--repl-diskless-sync-delay", 0) as server, tempfile.TemporaryDirectory() as home:
-        settings = Settings(redis_url=server.url, home=home, layers="32-16", bits=64, device="cpu")
+        settings = Settings(redis_url=server.url, home=home, layers="32-16", bits=64, device="cpu", teacher="none")
         with Store(settings) as store:
             put(store, planted(105, topics=range(3)))
             Trainer(settings, store).tick()
