@@ -53,6 +53,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     metrics_port: Annotated[int, Meta(ge=0, le=65535)] | None = None
     read_key: str | None = None
     write_key: str | None = None
+    cors_origins: str | None = None
     log_format: Literal["auto", "text", "json"] = "auto"
 
     device: Literal["auto", "cpu", "cuda"] = "auto"

@@ -82,6 +82,11 @@ class Replica:
         return self._follower.entries_behind if self._follower else 0
 
     @property
+    def revision(self) -> int:
+        """Changes whenever a document does, and is the same on replicas that hold the same."""
+        return sum(self._follower.state.entries) if self._follower else 0
+
+    @property
     def staleness(self) -> float:
         """Seconds since the index was last known to hold all that the store did."""
         return max(0.0, time.time() - self._follower.current_at) if self._follower else float("inf")

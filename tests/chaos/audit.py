@@ -53,7 +53,7 @@ def stored_documents(store):
     """Pairs of an id and its state, once each bag is known to be that of the title's text."""
     records = [record for page in store.scan() for record in page]
     infos = [decode_info(record.info) for record in records]
-    bags = analyze([text_of(info.title) for info in infos]).blobs() if records else []
+    bags = analyze([text_of(info.title) for info in infos], [info.title for info in infos]).blobs() if records else []
     assert [record.bag for record in records] == bags, "a document has the words of another edition"
     return [(r.id.decode(), Version(info.title, info.meta or {})) for r, info in zip(records, infos, strict=True)]
 

@@ -70,7 +70,7 @@ class Batches:
     def _encoded(self, events: Mapping[int, Event], given: Mapping[int, bytes] | None) -> Iterator[_Encoded]:
         """Nothing is done until the first is asked for."""
         started = time.perf_counter()
-        bags = analyze([event.indexed_text for event in events.values()])
+        bags = analyze([event.text or "" for event in events.values()], [event.title for event in events.values()])
         if given:
             bags = Bags.from_blobs([given.get(at, own) for at, own in zip(events, bags.blobs(), strict=True)])
         analyzed = time.perf_counter()
