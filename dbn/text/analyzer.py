@@ -4,14 +4,16 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import compress, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from dbn.kernels.compiled import Array
 from dbn.text.bags import MAX_COUNT, Bags, Terms
 from dbn.text.hashing import code_points, offsets_of
-from dbn.text.noise import cleaned, noise_in
+from dbn.text.noise import cleaned
 from dbn.text.normalization import TABLE, normalized
+from dbn.text.scan import noise_in
 from dbn.text.tally import TITLE_END, Tallied, fitting, tally_texts
 
 # Recorded in the store and in models. Any change to the terms that a text gives needs a new number.
@@ -19,22 +21,30 @@ VERSION = 2
 READABLE = (1, 2)
 MAX_BAG_CHARACTERS = 24_000
 
-_CHARACTERS_AT_ONCE = 1 << 18
+_CHARACTERS_AT_ONCE = 600_000
 _LONGEST_PIECE = 1 << 17
 _MOST_COUNTED = 1 << 18  # distinct terms of a long text; later ones are left out
 _UNCAPPED = 1 << 32
 _TITLE_END = chr(TITLE_END)
 _UP_TO_A_BREAK = re.compile(r".*[^-\s]\s|.*[^\w.,-]|.*", re.DOTALL)
 _REST_OF_A_WORD = re.compile(r"\S{0,64}")
-_NONE = code_points(""), offsets_of([])
 
 Titles = Sequence[str | None] | None
+
+
+class _Joined(NamedTuple):
+    text: str
+    points: Array
+    offsets: Array
+
+
+_NONE = _Joined("", code_points(""), offsets_of([]))
 
 
 def analyze(texts: Sequence[str], titles: Titles = None) -> Bags:
     """One bag a text. A title's terms are marked and come first; a text that starts with its title has them once."""
     data, offsets, *terms = _run(texts, titles, True)
-    return Bags(data.tobytes(), offsets, Terms(*terms))
+    return Bags(data.data, offsets, Terms(*terms))
 
 
 def terms_of(texts: Sequence[str], titles: Titles = None) -> Terms:
@@ -54,16 +64,16 @@ def _run(texts: Sequence[str], titles: Titles, stored: bool) -> Tallied:
     has_title = np.zeros(len(texts), np.bool_) if titles is None else np.fromiter(map(bool, titles), np.bool_)
     if titles is not None:
         texts = [_under(title, text) if title else text for text, title in zip(texts, titles, strict=True)]
-    if sum(map(len, texts)) <= _LONGEST_PIECE:
+    lengths = list(map(len, texts))
+    if sum(lengths) <= _CHARACTERS_AT_ONCE and max(lengths, default=0) <= _LONGEST_PIECE:
         return _portion(texts, has_title, stored)
-    offsets = offsets_of(texts)
-    is_long = np.diff(offsets) > _LONGEST_PIECE
-    cuts = (np.flatnonzero(np.diff(offsets[:-1] // _CHARACTERS_AT_ONCE) | is_long[:-1] | is_long[1:]) + 1).tolist()
+    is_long, ends = np.array(lengths) > _LONGEST_PIECE, np.cumsum(lengths)
+    cuts = (np.flatnonzero(np.diff(ends // _CHARACTERS_AT_ONCE) | is_long[:-1] | is_long[1:]) + 1).tolist()
     portions = [
-        _long(texts[start], has_title[start])
-        if is_long[start]
-        else _portion(texts[start:end], has_title[start:end], stored)
-        for start, end in pairwise([0, *cuts, len(texts)])
+        _long(texts[first], has_title[first])
+        if is_long[first]
+        else _portion(texts[first:end], has_title[first:end], stored)
+        for first, end in pairwise([0, *cuts, len(texts)])
     ]
     data, bag_offsets, indptrs, *columns = zip(*portions, strict=True)
     hashes, counts, exact, titled = map(np.concatenate, columns)
@@ -80,22 +90,32 @@ def _under(title: str, text: str) -> str:
     return f"{title.replace(_TITLE_END, ' ')}{_TITLE_END}{text}"
 
 
-def _portion(texts: Sequence[str], has_title: Array, stored: bool, cap: int = MAX_BAG_CHARACTERS) -> Tallied:
-    # A character is one byte here, since widening ASCII would take a tenth of the time.
-    narrow = _as_bytes(texts)
-    if cap != _UNCAPPED and (noise := noise_in(*narrow)).any():
-        dirty, texts = texts, list(texts)
-        for row in np.flatnonzero(noise).tolist():
-            texts[row] = _cleaned(texts[row], has_title[row], int(noise[row]))
-        if texts != dirty:
-            narrow = _as_bytes(texts)
-    is_wide = [not text.isascii() for text in texts]
-    wide = normalized(list(compress(texts, is_wide))) if any(is_wide) else _NONE
-    return tally_texts(np.array(is_wide, np.bool_), has_title, *narrow, *wide, TABLE, cap, stored)
+def _portion(texts: Sequence[str], has_title: Array, stored: bool) -> Tallied:
+    is_ascii, narrow, wide = _split(texts)
+    noisy = {}
+    for joined, rows in ((narrow, is_ascii), (wide, ~is_ascii)):
+        if joined.text and (kinds := noise_in(joined.points, joined.offsets)).any():
+            noisy.update(zip(np.flatnonzero(rows)[kinds > 0].tolist(), kinds[kinds > 0].tolist(), strict=True))
+    changed = {row: new for row in noisy if (new := _cleaned(texts[row], has_title[row], noisy[row])) != texts[row]}
+    if changed:
+        is_ascii, narrow, wide = _split([changed.get(row, text) for row, text in enumerate(texts)])
+    return _tallied(is_ascii, narrow, wide, has_title, MAX_BAG_CHARACTERS, stored)
 
 
-def _as_bytes(texts: Sequence[str]) -> tuple[Array, Array]:
-    return np.frombuffer(b"".join([text.encode("ascii", "replace") for text in texts]), np.uint8), offsets_of(texts)
+def _split(texts: Sequence[str]) -> tuple[Array, _Joined, _Joined]:
+    """ASCII is kept a byte a character, since widening it would take a tenth of the time."""
+    flags = bytes(map(str.isascii, texts))
+    is_ascii, wide = np.frombuffer(flags, np.bool_), _NONE
+    if 0 in flags:
+        others, texts = [texts[row] for row in np.flatnonzero(~is_ascii).tolist()], list(compress(texts, flags))
+        wide = _Joined(joined := "".join(others), code_points(joined), offsets_of(others))
+    joined = "".join(texts)
+    return is_ascii, _Joined(joined, np.frombuffer(joined.encode(), np.uint8), offsets_of(texts)), wide
+
+
+def _tallied(is_ascii: Array, narrow: _Joined, wide: _Joined, has_title: Array, cap: int, stored: bool) -> Tallied:
+    points, offsets = normalized(*wide) if wide.text else wide[1:]
+    return tally_texts(is_ascii, has_title, narrow.points, narrow.offsets, points, offsets, TABLE, cap, stored)
 
 
 def _cleaned(text: str, has_title: bool, noise: int) -> str:
@@ -109,9 +129,10 @@ def _long(text: str, has_title: bool) -> Tallied:
     """A piece at a time, so that memory does not grow with the text, however much NFKC expands it."""
     tally: Counter[str] = Counter()
     in_title = 0
-    for piece in _pieces(_cleaned(text, has_title, int(noise_in(*_as_bytes([text]))[0]))):
-        data, offsets, *terms = _portion([piece], np.array([has_title]), True, _UNCAPPED)
-        bag, room = Bags(data.tobytes(), offsets, Terms(*terms)), len(tally) < _MOST_COUNTED
+    noise = int(noise_in(np.frombuffer(text.encode("ascii", "replace"), np.uint8), offsets_of([text]))[0])
+    for piece in _pieces(_cleaned(text, has_title, noise) if noise else text):
+        data, offsets, *terms = _tallied(*_split([piece]), np.array([has_title]), _UNCAPPED, True)
+        bag, room = Bags(data.data, offsets, Terms(*terms)), len(tally) < _MOST_COUNTED
         tally.update({word: count for word, count in _counted(bag).items() if room or word in tally})
         in_title, has_title = in_title + int(bag.terms.titled.sum()), False
     bag = _capped(tally, in_title)
@@ -132,7 +153,7 @@ def _counted(bag: Bags) -> Counter[str]:
 
 
 def _capped(tally: Counter[str], in_title: int) -> Bags:
-    counts = np.fromiter(tally.values(), np.int64).clip(max=MAX_COUNT).astype(np.uint16)
+    counts = np.fromiter(tally.values(), np.int64).clip(max=MAX_COUNT).astype(np.uint32)
     fits = fitting(np.fromiter(map(len, tally), np.int64), counts, in_title, MAX_BAG_CHARACTERS)
     titled = np.arange(len(tally)) < in_title
     return Bags.from_words(list(compress(tally, fits)), counts[fits], titled[fits], np.array([0, fits.sum()]))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from dbn.kernels.compiled import Array, kernel
 from dbn.text.hashing import code_points, hash_words, offsets_of, scramble
-from dbn.text.packing import LETTERS_AT_ONCE, MAX_COUNT, READ_AHEAD, most_bytes, pack, spell, unpack
+from dbn.text.packing import MAX_COUNT, READ_AHEAD, READ_AT_ONCE, most_bytes, pack, spell, unpack
 
 __all__ = ["MAX_COUNT", "Bags", "Terms", "code_points", "hash_words", "offsets_of"]
 
@@ -31,8 +31,8 @@ class Terms(NamedTuple):
 class Bags:
     """A batch of packed bags, of either version: bag `i` is `data[offsets[i]:offsets[i + 1]]`."""
 
-    def __init__(self, data: bytes, offsets: NDArray[np.int64], terms: Terms | None = None) -> None:
-        self._data, self._offsets = data + bytes(READ_AHEAD), offsets
+    def __init__(self, data: bytes | memoryview, offsets: NDArray[np.int64], terms: Terms | None = None) -> None:
+        self._data, self._offsets = b"".join((data, bytes(READ_AHEAD))), offsets
         if terms is not None:
             self.terms = terms
 
@@ -45,10 +45,10 @@ class Bags:
         """The inverse of `spell`. In each row the title's terms come first, and no count is zero."""
         if not len(words) == len(counts) == len(titled) == indptr[-1]:
             raise ValueError("each word needs a count, a title flag and a row")
-        characters = code_points("".join(words) + " " * LETTERS_AT_ONCE).copy()
-        ends, capped = offsets_of(words).astype(np.uint32), counts.clip(1, MAX_COUNT).astype(np.uint16)
-        data, offsets = _pack_rows(characters, np.column_stack((ends[:-1], ends[1:])), capped, titled, indptr)
-        return cls(data.tobytes(), offsets)
+        characters = code_points("".join(words) + " " * READ_AT_ONCE).copy()
+        ends, capped = offsets_of(words).astype(np.uint64), counts.clip(1, MAX_COUNT).astype(np.uint16)
+        data, offsets = _pack_rows(characters, ends[1:] << 32 | ends[:-1], capped, titled, indptr)
+        return cls(data.data, offsets)
 
     def __len__(self) -> int:
         return len(self._offsets) - 1
@@ -101,7 +101,9 @@ def _pack_rows(characters: Array, spans: Array, counts: Array, titled: Array, in
     for row in range(len(indptr) - 1):
         first, last = indptr[row], indptr[row + 1]
         in_title = titled[first:last].sum()
-        offsets[row + 1] = pack(characters, spans[first:last], counts[first:last], in_title, data, offsets[row])
+        offsets[row + 1] = pack(
+            characters, spans[first:last], counts[first:last], last - first, in_title, data, offsets[row]
+        )
     return data[: offsets[-1]], offsets
 
 

@@ -1,20 +1,28 @@
 """A bag as bytes, and back. docs/analyzer.md has the format."""
 
+from typing import Any
+
+import numba
 import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
 
 from dbn.kernels.compiled import Array, inlined, int64, kernel, leading_zeros, trailing_zeros
+from dbn.kernels.simd import load
 from dbn.text.hashing import HASH_SEED, UNDO_STEPS, folded_step, hash_end, hash_step
+from dbn.text.steps import ends_of, loop, step
 
 MAX_COUNT = 0xFFFF
-LETTERS_AT_ONCE = 11  # as many symbols as fit a word, beside a byte that is not yet full
-READ_AHEAD = 8
+_LETTERS_AT_ONCE = 11  # as many symbols as fit a word, beside a byte that is not yet full
+READ_AT_ONCE = 16  # characters
+READ_AHEAD = 8  # bytes
 
 # Five-bit symbols after the 26 letters.
 _END_ONCE, _END_FEW, _END_MANY, _SAME_BLOCK, _BASIC_PLANE, _ANY_PLANE = range(26, 32)
 _PAYLOAD_BITS = np.array([0, 3, 16, 7, 16, 21], np.uint8)
 _REPLACEMENT = 0xFFFD
-_FIRST_FEW = 255 * np.tri(LETTERS_AT_ONCE + 1, LETTERS_AT_ONCE, -1, np.uint8)
-_FIRST_BITS = np.uint64(sum(1 << 63 - 5 * symbol for symbol in range(LETTERS_AT_ONCE)))  # of each symbol in a word
+_FIRST_FEW = 255 * np.tri(_LETTERS_AT_ONCE + 1, _LETTERS_AT_ONCE, -1, np.uint8)
+_FIRST_BITS = np.uint64(sum(1 << 63 - 5 * symbol for symbol in range(_LETTERS_AT_ONCE)))  # of each symbol in a word
 # The bits that end a term, and how many they are, by its count. The last is for 10 or more, and lacks the count.
 _ENDINGS = np.array([(0, 0), (_END_ONCE, 5), *((_END_FEW << 3 | n, 8) for n in range(8)), (_END_MANY << 16, 21)])
 
@@ -25,29 +33,24 @@ def most_bytes(characters: int, terms: int) -> int:
     return (26 * characters + 21 * (terms + 1)) // 8 + 9
 
 
-@kernel
-def pack(characters: Array, spans: Array, counts: Array, titled: int, out: Array, at: int) -> int:
-    """Write at `out[at:]` a bag whose first `titled` terms are its title's. Returns where it ends.
+@loop
+def pack(characters: Array, spans: Array, counts: Array, terms: int, titled: int, out: Array, at: int) -> int:
+    """Write at `out[at:]` a bag of the first `terms`, of which the first `titled` are its title's. Returns its end.
 
-    `out` needs room for `most_bytes`, and `characters` for `LETTERS_AT_ONCE` past any term.
+    `out` needs room for `most_bytes`, and `characters` for `READ_AT_ONCE` past any term.
     """
-    if not len(counts):
+    if not terms:
         return at
     # The header is an empty term, which version 1 never has.
     at, pending, held = _end_term(out, at, 0, 0, min(titled + 1, MAX_COUNT))
     block = 0
-    for term in range(len(counts)):
-        i, end = int64(spans[term, 0]), int64(spans[term, 1])
+    for term in range(np.uint64(terms)):
+        i, end = ends_of(spans[term])
         while i < end:
             character = int64(characters[np.uint64(i)])
             if 97 <= character <= 122:
-                code, others = 0, 1 << min(end - i, LETTERS_AT_ONCE)
-                for ahead in range(LETTERS_AT_ONCE):
-                    letter = np.uint32(characters[np.uint64(i + ahead)] - np.uint32(97))
-                    code |= int64(letter & 31) << 5 * (LETTERS_AT_ONCE - 1 - ahead)
-                    others |= int64(letter >= 26) << ahead
-                taken = trailing_zeros(others)
-                code, width = code >> 5 * (LETTERS_AT_ONCE - taken), 5 * taken
+                code, taken = _five_bits_each(characters, i, end)
+                width = 5 * taken
             else:
                 if character >> 7 == block:
                     code, width = _SAME_BLOCK << 7 | character & 127, 12
@@ -60,6 +63,43 @@ def pack(characters: Array, spans: Array, counts: Array, titled: int, out: Array
             i += taken
         at, pending, held = _end_term(out, at, pending, held, int64(counts[term]))
     return at + (held > 0)
+
+
+@step
+def _five_bits_each(characters: Array, at: int, end: int) -> tuple[int, int]:
+    """The symbols of the letters from `at` on, and how many they are."""
+    lanes = load(characters, at, READ_AT_ONCE)
+    others = _not_letters(lanes) | np.uint64(1 << min(end - at, _LETTERS_AT_ONCE))
+    taken = trailing_zeros(others)
+    return _symbols(lanes) >> 5 * (_LETTERS_AT_ONCE - taken), taken
+
+
+@intrinsic
+def _not_letters(typing_context: Any, lanes: Any) -> Any:
+    """A bit for each lane that is not from a to z, the first of them lowest."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        each = args[0].type
+        others = builder.icmp_unsigned(">=", builder.sub(args[0], each([97] * each.count)), each([26] * each.count))
+        return builder.zext(builder.bitcast(others, ir.IntType(each.count)), ir.IntType(64))
+
+    return numba.uint64(lanes), emit
+
+
+@intrinsic
+def _symbols(typing_context: Any, lanes: Any) -> Any:
+    """The five-bit symbols of the first `_LETTERS_AT_ONCE` lanes, the first of them highest."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide = ir.VectorType(ir.IntType(64), READ_AT_ONCE)
+        unused = [0] * (READ_AT_ONCE - _LETTERS_AT_ONCE)
+        numbers = builder.sub(builder.zext(args[0], wide), wide([97] * READ_AT_ONCE))
+        symbols = builder.and_(numbers, wide([31] * _LETTERS_AT_ONCE + unused))
+        shifted = builder.shl(symbols, wide([*range(5 * _LETTERS_AT_ONCE - 5, -1, -5), *unused]))
+        name, kind = f"llvm.vector.reduce.or.v{READ_AT_ONCE}i64", ir.FunctionType(ir.IntType(64), [wide])
+        return builder.call(builder.module.declare_intrinsic(name, fnty=kind), [shifted])
+
+    return numba.int64(lanes), emit
 
 
 @inlined
@@ -96,7 +136,7 @@ def unpack(data: Array, offsets: Array) -> tuple[Array, Array, Array, Array, Arr
                 accented, state = folded != state, _hash_letters(state, word, letters)
                 folded = _hash_letters(folded, word, letters) if accented else state
                 at += 5 * letters
-                if letters == LETTERS_AT_ONCE or at >= end:
+                if letters == _LETTERS_AT_ONCE or at >= end:
                     continue
             at, symbol, payload = _symbol(data, at)
             if at > end:
@@ -131,7 +171,7 @@ def spell(data: Array, offsets: Array, indptr: Array, wanted: Array) -> Array:
                 spelling[spelt] = (word >> 59 - 5 * i & 31) + 97
                 spelt += 1
             at += 5 * letters
-            if letters < LETTERS_AT_ONCE:
+            if letters < _LETTERS_AT_ONCE:
                 at, symbol, payload = _symbol(data, at)
                 character = 32
                 if symbol > _END_MANY:
@@ -165,14 +205,14 @@ def _letters(data: Array, at: int) -> tuple[int, int]:
     """The next symbols, and how many of them are letters before one is not."""
     word, one, two, three = np.uint64(_peek(data, at)), np.uint64(1), np.uint64(2), np.uint64(3)
     past_z = word & word << one & (word << two | word << three) & _FIRST_BITS
-    return int64(word), min(leading_zeros(past_z) // 5, LETTERS_AT_ONCE)
+    return int64(word), min(leading_zeros(past_z) // 5, _LETTERS_AT_ONCE)
 
 
 @inlined
 def _hash_letters(state: np.uint64, word: int, letters: int) -> np.uint64:
-    for i in range(LETTERS_AT_ONCE):
+    for i in range(_LETTERS_AT_ONCE):
         state = hash_step(state, (word >> 59 - 5 * i & 31) + 97 & _FIRST_FEW[np.uint64(letters), i])
-    return state * UNDO_STEPS[np.uint64(LETTERS_AT_ONCE - letters)]
+    return state * UNDO_STEPS[np.uint64(_LETTERS_AT_ONCE - letters)]
 
 
 @inlined

@@ -5,12 +5,9 @@ text adds at most one to `spelling`, and a text has at most `TOKENS_PER_CHARACTE
 `LOOK_AHEAD` zeros, and no rule reads further past a character that is not zero.
 """
 
-from typing import cast
-
-import numba
 import numpy as np
 
-from dbn.kernels.compiled import Array, F, int64, kernel
+from dbn.kernels.compiled import Array, int64
 from dbn.text.characters import (
     ACCENT,
     AMPERSAND,
@@ -33,6 +30,7 @@ from dbn.text.characters import (
 )
 from dbn.text.hashing import FOLDS
 from dbn.text.normalization import KIND_SHIFT
+from dbn.text.steps import loop, span_of, step
 
 TOKENS_PER_CHARACTER = 2
 LOOK_AHEAD = 4
@@ -46,12 +44,7 @@ _SPACE, _TAB, _LINE_FEED, _RETURN, _DOT, _DASH, _PLUS, _S, _Q, _U = b" \t\n\r.-+
 _CLITICS = np.array([int.from_bytes(each, "big") for each in (b"s\0", b"d\0", b"m\0", b"ll", b"re", b"ve")])
 
 
-def _rule(function: F) -> F:
-    """Inlined by LLVM, since numba's own inliner fails on nested branches. It may not allocate."""
-    return cast(F, numba.njit(forceinline=True, error_model="numpy", _nrt=False)(function))
-
-
-@kernel
+@loop
 def apply_rules(
     text: Array, at: int, end: int, table: Array, spelling: Array, spelt: int, spans: Array, count: int
 ) -> tuple[int, int, int]:
@@ -72,7 +65,7 @@ def apply_rules(
     return at, spelt, count
 
 
-@_rule
+@step
 def _compound(
     text: Array, at: int, table: Array, spelling: Array, spelt: int, spans: Array, count: int
 ) -> tuple[int, int, int]:
@@ -112,7 +105,7 @@ def _compound(
     return at + signs, spelt + signs, count
 
 
-@_rule
+@step
 def _word(
     text: Array, at: int, table: Array, spelling: Array, spelt: int, spans: Array, count: int
 ) -> tuple[int, int, int, int]:
@@ -144,7 +137,7 @@ def _word(
     return at, spelt, count, last
 
 
-@_rule
+@step
 def _pairs(
     text: Array, at: int, table: Array, spelling: Array, spelt: int, spans: Array, count: int
 ) -> tuple[int, int, int]:
@@ -167,29 +160,29 @@ def _pairs(
     return at, spelt, count
 
 
-@_rule
+@step
 def _kind(text: Array, at: int, table: Array) -> int:
     return int64(table[text[np.uint64(at)]]) >> KIND_SHIFT
 
 
-@_rule
+@step
 def _spelt(text: Array, at: int, table: Array) -> int:
     return int64(table[text[np.uint64(at)]]) & (1 << KIND_SHIFT) - 1
 
 
-@_rule
+@step
 def _add(spans: Array, count: int, start: int, end: int) -> int:
-    spans[np.uint64(count), 0], spans[np.uint64(count), 1] = start, end
+    spans[np.uint64(count)] = span_of(start, end)
     return count + 1
 
 
-@_rule
+@step
 def _leads_a_name(text: Array, at: int, table: Array) -> bool:
     """.NET, .bashrc"""
     return text[at] == _DOT and (at == 0 or text[at - 1] <= _SPACE) and _kind(text, at + 1, table) <= UPPER
 
 
-@_rule
+@step
 def _starts_a_hump(text: Array, at: int, table: Array, last: int) -> bool:
     """At a capital: parseDate, HTTPServer and utf8Decode, but not URLs."""
     if last == LOWER:
@@ -197,7 +190,7 @@ def _starts_a_hump(text: Array, at: int, table: Array, last: int) -> bool:
     return _kind(text, at + 1, table) == LOWER and (text[at + 1] != _S or _kind(text, at + 2, table) == LOWER)
 
 
-@_rule
+@step
 def _next_word(text: Array, at: int, table: Array, joiner: int, last: int, size: int) -> int:
     """Where the word starts that this joiner joins on, or 0."""
     following = _next_line(text, at + 1) if joiner == HYPHEN and last != DIGIT else at + 1
@@ -211,7 +204,7 @@ def _next_word(text: Array, at: int, table: Array, joiner: int, last: int, size:
     return following * joins
 
 
-@_rule
+@step
 def _next_line(text: Array, at: int) -> int:
     """Past a line break and the indent after it, if one is here."""
     end = at + (text[np.uint64(at)] == _RETURN)
@@ -223,7 +216,7 @@ def _next_line(text: Array, at: int) -> int:
     return end
 
 
-@_rule
+@step
 def _signs(text: Array, at: int, table: Array, size: int) -> int:
     """How many signs end a name: C#, C++17 and Na+, but not a+b or issue#1."""
     signs = 1 + (text[at] == _PLUS == text[at + 1])
@@ -232,14 +225,14 @@ def _signs(text: Array, at: int, table: Array, size: int) -> int:
     return signs * (after > UPPER and after != SIGN and (after != DIGIT or takes_a_version))
 
 
-@_rule
+@step
 def _is_a_letter(text: Array, at: int, table: Array, before: int) -> bool:
     """Whether an apostrophe is within a word of a script that elides nothing, such as Cyrillic or Hebrew."""
     after = _spelt(text, at + 1, table)
     return _kind(text, at + 1, table) <= UPPER and min(before, after) >= 0x400 and max(before, after) < 0x1D00
 
 
-@_rule
+@step
 def _clitic(text: Array, at: int, table: Array) -> int:
     """The length of an English 's or 'll, which is no term."""
     size = 1 + (_kind(text, at + 1, table) <= ACCENT)
@@ -250,14 +243,14 @@ def _clitic(text: Array, at: int, table: Array) -> int:
     return size * (found and _kind(text, at + size, table) > ACCENT)
 
 
-@_rule
+@step
 def _is_elision(spelling: Array, start: int, end: int, after: int) -> bool:
     """l'eau, dell'anno and qu'il are two words, and O'Hara and don't are one."""
     que = end - start > 1 and spelling[end - 2] == _Q and spelling[end - 1] == _U
     return (que or _is_among(_ELIDED, int64(spelling[end - 1]))) and _is_among(_VOWELS, after)
 
 
-@_rule
+@step
 def _is_among(letters: int, character: int) -> bool:
     plain = int64(FOLDS[min(character, len(FOLDS) - 1)]) - 1
     letter = (character if plain < 0 else plain & 0xFFFF) - 97

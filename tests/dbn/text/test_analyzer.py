@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from dbn.text import analyzer, characters, normalization, rules, tokens
 from dbn.text.analyzer import MAX_BAG_CHARACTERS, analyze, retitled, terms_of
 from dbn.text.bags import Bags
-from dbn.text.hashing import fold, hash_words
+from dbn.text.hashing import code_points, fold, hash_words, offsets_of
 from tests.dbn.text.harsh import harsh_text
 
 texts = st.lists(st.text(max_size=80) | st.text("abAB 19-.,é東京ไทยิ\u0301\u200dß𠮷", max_size=80), max_size=5)
@@ -129,6 +129,10 @@ def test_normal_forms_agree(batch):
     assert analyze(batch).blobs() == analyze([unicodedata.normalize("NFD", text) for text in batch]).blobs()
 
 
+def normalized(batch):
+    return normalization.normalized("".join(batch), code_points("".join(batch)), offsets_of(batch))
+
+
 def normal(text):
     return unicodedata.normalize("NFKC", "".join(map(characters.prepared, text)))
 
@@ -136,7 +140,7 @@ def normal(text):
 @given(st.lists(st.text("ae 1ｶﾞカ\u3099\u0301\u0323\u1100\u1161\u11a8가\u0b47\u0b3e½…\xa0") | st.just("x" * 30)), texts)
 def test_normalising_stretches_is_the_same_as_normalising_all(pieces, others):
     batch = [*others, "".join(pieces), *pieces]
-    points, offsets = normalization.normalized(batch)
+    points, offsets = normalized(batch)
     joined = "".join(map(chr, points))
     assert [joined[a:b] for a, b in pairwise(offsets)] == [normal(text) for text in batch]
 
@@ -144,18 +148,18 @@ def test_normalising_stretches_is_the_same_as_normalising_all(pieces, others):
 def test_every_character_that_can_join_the_one_before_is_normalised_with_it():
     composed = [chr(point) for point in range(0x110000) if len(unicodedata.normalize("NFD", chr(point))) > 1]
     apart = [unicodedata.normalize("NFD", character) for character in composed]
-    assert "".join(map(chr, normalization.normalized(apart)[0])) == "".join(normal(a) for a in apart)
+    assert "".join(map(chr, normalized(apart)[0])) == "".join(normal(a) for a in apart)
 
 
 def cut_both_ways(text):
     """With the shortcut for plain runs, and by the rules alone."""
-    points = normalization.normalized([text])[0]
+    points = normalized([text])[0]
     room = tokens.room_for(len(points))
 
     def spelt(count):
-        return ["".join(map(chr, room.spelling[start:end])) for start, end in room.spans[:count]]
+        return ["".join(map(chr, room.spelling[span % 2**32 : span >> 32])) for span in room.spans[:count].tolist()]
 
-    tokens.read(points, room)
+    tokens.read(points, 0, len(points), room)
     quick = spelt(tokens.tokenize(len(points), 0, normalization.TABLE, room)[0])
     assert room.hashes[: len(quick)].tolist() == exact_hashes(quick)
     *_, end, count = rules.apply_rules(room.text, 0, len(points), normalization.TABLE, room.spelling, 0, room.spans, 0)
@@ -186,7 +190,7 @@ def test_so_do_harsh_ones(text):
 
 def test_terms_alone_are_capped_as_a_bag_is_in_a_batch_of_any_size():
     batch = [" ".join(f"{word}{i}" for i in range(size)) for size in range(0, 8000, 400) for word in ("w", "ж𐐨")]
-    assert sum(map(len, batch)) > 2 * analyzer._CHARACTERS_AT_ONCE
+    assert sum(map(len, batch)) > analyzer._CHARACTERS_AT_ONCE
     one_by_one = Bags.from_blobs([analyze([text]).blobs()[0] for text in batch])
     for found in (terms_of(batch), analyze(batch).terms):
         assert all(np.array_equal(a, b) for a, b in zip(found, one_by_one.terms, strict=True))

@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dbn.text import analyzer
 from dbn.text.analyzer import analyze
+from dbn.text.hashing import code_points, offsets_of
 from dbn.text.noise import cleaned
+from dbn.text.scan import noise_in
 
 PICTURE = random.Random(0).randbytes(3001)
 EVERY_KIND = 7
@@ -26,6 +27,7 @@ EVERY_KIND = 7
         ("&lt;Table&gt; <!-- unclosed", "table unclosed"),
         ("\x1b[1;32mpass\x1b[0med\x1b[2Jnext \x1b]0;title\x07end", "passed next end"),
         (r"\033[31mfail\033[0m [33mwarn[0m", "fail warn"),
+        ("a<br/>b<hr >c&#233;", "a b cé"),
         ("rate(x[5m])", "rate x 5m"),
         (f"a ![](data:image/png;base64,{base64.b64encode(PICTURE).decode()}) b", "a b"),
         (f"a\n{base64.encodebytes(PICTURE).decode()}Dear", "a dear"),
@@ -44,9 +46,11 @@ pieces = [*"<>/&;#[m0 \n\x1bé", "<b>", "</b>", "&lt;", "[0m", "[39m", "aB3" * 1
 
 
 @given(st.lists(st.lists(st.sampled_from(pieces), max_size=12).map("".join), max_size=4))
-def test_the_scan_misses_nothing_wherever_a_text_lies_in_its_batch(batch):
-    kinds = analyzer.noise_in(*analyzer._as_bytes(batch)).tolist()
-    assert list(map(cleaned, batch, kinds)) == [cleaned(text, EVERY_KIND) for text in batch]
+def test_the_scan_of_a_text_is_the_same_wherever_it_lies_in_its_batch(batch):
+    def scan(texts):
+        return noise_in(code_points("".join(texts)), offsets_of(texts)).tolist()
+
+    assert scan([" " * 4000, *batch])[1:] == scan(batch) == [scan([text])[0] for text in batch]
 
 
 def test_memory_for_many_tags_is_a_small_multiple_of_the_text():
