@@ -46,7 +46,6 @@ class Stems(NamedTuple):
 
     hashes: NDArray[np.uint32]
     positions: NDArray[np.int32]  # of the commonest word with this stem, or -1
-    idf: NDArray[np.float32]  # by the documents that have any form of the word
     unknown: list[str]  # the spelling of just those entries whose word is not in the lexicon
 
 
@@ -69,7 +68,7 @@ class Lexicon:
             raise ModelError(f"the lexicon has {len(self.words)} words and {len(self.frequencies)} frequencies")
         self._idf = self._inverse(self.frequencies)
         self.idf = self._idf[:-1]
-        self._slots = _first_positions(hash_words(self.words))
+        self._slots = first_positions(hash_words(self.words))
         self._fitted = forms is not None and stem_frequencies is not None
         if forms is not None and stem_frequencies is not None:
             self._forms, self.stem_frequencies = forms, stem_frequencies
@@ -82,7 +81,7 @@ class Lexicon:
         first_uses, frequencies = document_frequencies(terms.indptr, terms.hashes)
         common = min(MAX_WORDS, int((frequencies >= MIN_FREQUENCY).sum()))
         kept = np.lexsort((terms.hashes[first_uses], -frequencies))[:common]
-        positions = _look_up(_first_positions(terms.hashes[first_uses[kept]]), terms.hashes)
+        positions = _look_up(first_positions(terms.hashes[first_uses[kept]]), terms.hashes)
         words = _commonest_spellings(bags, positions, first_uses[kept])
         spoken = languages.detect(terms)
         of_entries = np.repeat(spoken.astype(np.uint8), np.diff(terms.indptr))
@@ -93,7 +92,7 @@ class Lexicon:
         forms = Forms.fit(words, votes)
         stems = _stem_hashes(bags, positions, forms)[0]
         first_stems, stem_frequencies = document_frequencies(terms.indptr, stems)
-        own = _look_up(_first_positions(stems[first_stems]), forms.stems)
+        own = _look_up(first_positions(stems[first_stems]), forms.stems)
         return cls(words, frequencies[kept], len(bags), forms, stem_frequencies[own])
 
     def __len__(self) -> int:
@@ -108,9 +107,16 @@ class Lexicon:
 
     def stems(self, bags: Bags) -> Stems:
         hashes, unknown = _stem_hashes(bags, _look_up(self._slots, bags.terms.hashes), self._forms)
-        slots, idf = self._by_stem
-        positions = _look_up(slots, hashes)
-        return Stems(hashes, positions, idf[positions], unknown)
+        return Stems(hashes, self.find_stems(hashes), unknown)
+
+    def find_stems(self, hashes: Array) -> NDArray[np.int32]:
+        """The position of the commonest word with each of these stems, or -1."""
+        return _look_up(self._stem_slots, hashes)
+
+    @cached_property
+    def stem_idf(self) -> NDArray[np.float32]:
+        """By position, and last for -1."""
+        return self._inverse(self.stem_frequencies)
 
     @cached_property
     def stem_frequencies(self) -> NDArray[np.int32]:
@@ -161,8 +167,8 @@ class Lexicon:
         return Forms.fit(self.words, {max(marked, key=marked.__getitem__): self.frequencies})
 
     @cached_property
-    def _by_stem(self) -> tuple[Array, Array]:
-        return _first_positions(self._forms.stems), self._inverse(self.stem_frequencies)
+    def _stem_slots(self) -> Array:
+        return first_positions(self._forms.stems)
 
     def _inverse(self, frequencies: Array) -> Array:
         """The last entry serves position -1."""
@@ -191,7 +197,8 @@ def _stem_hashes(bags: Bags, positions: Array, forms: Forms) -> tuple[Array, lis
 
 
 @kernel
-def _first_positions(hashes: Array) -> Array:
+def first_positions(hashes: Array) -> Array:
+    """A table from each hash to where it first stands."""
     slots = new_table(len(hashes))
     for position in range(len(hashes) - 1, -1, -1):
         put(slots, hashes[position], position)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from dbn.kernels.compiled import Array, arithmetic, kernel
 from dbn.kernels.table import get
 from dbn.model.layers import padded, row_sums
-from dbn.model.lexicon import _first_positions
+from dbn.model.lexicon import first_positions
 from dbn.model.stemmed import SUBLINEAR, Stemmed
 from dbn.model.tensors import read
 
@@ -24,7 +24,7 @@ class Meaning:
 
     def __init__(self, keys: NDArray[np.uint32], rows: NDArray[np.int8], scales: NDArray[np.float32]) -> None:
         self.keys, self.rows, self.scales = keys, padded(rows), scales
-        self._slots = _first_positions(keys)
+        self._slots = first_positions(keys)
 
     def encode(self, stemmed: Stemmed) -> NDArray[np.int8]:
         """The dot product of two rows, over `LENGTH` squared, is their cosine. A row with no known stem is zero.

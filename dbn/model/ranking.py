@@ -40,7 +40,7 @@ class Ranking:
     @classmethod
     def plain(cls, lexicon: Lexicon, has_codes: bool = False) -> Self:
         """With nothing but document frequencies to go by."""
-        weights = (lexicon._by_stem[1] ** _IDF_POWER).astype(np.float32)
+        weights = (lexicon.stem_idf**_IDF_POWER).astype(np.float32)
         length = _LENGTH_PER_WORD * max(10, lexicon.frequencies.sum() / max(1, lexicon.documents))
         fusion = Fusion.trusting(has_codes * trust_in_size(lexicon.documents), 0, 0)
         return cls(lexicon, weights, _LAST_KEY, _ACCENTED_SHARE * weights[-1:], float(length), fusion)

@@ -92,7 +92,7 @@ def _under(title: str, text: str) -> str:
 
 def _portion(texts: Sequence[str], has_title: Array, stored: bool) -> Tallied:
     is_ascii, narrow, wide = _split(texts)
-    noisy = {}
+    noisy: dict[int, int] = {}
     for joined, rows in ((narrow, is_ascii), (wide, ~is_ascii)):
         if joined.text and (kinds := noise_in(joined.points, joined.offsets)).any():
             noisy.update(zip(np.flatnonzero(rows)[kinds > 0].tolist(), kinds[kinds > 0].tolist(), strict=True))

@@ -56,11 +56,11 @@ def cleaned(text: str, kinds: int) -> str:
 
 def _replace(pattern: re.Pattern[str], text: str, replacement: Callable[[re.Match[str]], str]) -> str:
     """`pattern.sub` would hold every piece at once, at many times the text's size."""
-    out, done = io.StringIO(), 0
+    out, done = io.BytesIO(), 0
     for found in pattern.finditer(text):
-        out.write(text[done : found.start()] + replacement(found))
+        out.write((text[done : found.start()] + replacement(found)).encode(errors="surrogatepass"))
         done = found.end()
-    return out.getvalue() + text[done:] if done else text
+    return out.getvalue().decode(errors="surrogatepass") + text[done:] if done else text
 
 
 def _is_encoded(run: re.Match[str]) -> bool:

@@ -1,5 +1,7 @@
 """A quick look at which texts have noise, since the patterns that take it out are slow."""
 
+from typing import Any
+
 import numpy as np
 
 from dbn.kernels.compiled import Array, inlined, int64, kernel, trailing_zeros
@@ -111,5 +113,5 @@ def _is_alphanumeric(byte: int) -> bool:
 
 
 @inlined
-def _is_base64(byte: int) -> bool:
+def _is_base64(byte: Any) -> bool:
     return _is_alphanumeric(byte) | (byte == _SLASH) | (byte == _PLUS) | (byte == _DASH) | (byte == _UNDERSCORE)

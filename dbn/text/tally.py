@@ -115,10 +115,10 @@ def _tally(
         tallies[term] += 1
         distinct += term == to
         titled = distinct if token < in_title else titled
-    for term in range(distinct):
-        numbers[slots[term]] = 0
-    for term in range(distinct):
-        tallies[term], size = min(tallies[term], MAX_COUNT), size + _length(spans[term])
+    for i in range(distinct):
+        numbers[slots[i]] = 0
+    for i in range(distinct):
+        tallies[i], size = min(tallies[i], MAX_COUNT), size + _length(spans[i])
     return distinct, titled, size
 
 

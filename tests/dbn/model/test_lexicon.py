@@ -81,7 +81,7 @@ def test_a_stem_counts_the_documents_with_any_of_its_forms():
     assert found.positions.tolist() == [lexicon.words.index("lock"), -1]
     assert lexicon.stem_frequencies[found.positions[0]] == 4
     assert found.unknown == ["locking", "doors"]
-    assert found.idf == pytest.approx(np.log([7 / 4, 7 / 1.5]))
+    assert lexicon.stem_idf[found.positions] == pytest.approx(np.log([7 / 4, 7 / 1.5]))
 
 
 @given(st.lists(st.text("aeénrstäß", min_size=1, max_size=9), max_size=20, unique=True))

@@ -54,9 +54,9 @@ def test_the_scan_of_a_text_is_the_same_wherever_it_lies_in_its_batch(batch):
 
 
 def test_memory_for_many_tags_is_a_small_multiple_of_the_text():
-    text = "<p>ab" * 100_000
+    text = "<p>ab" * 20_000
     tracemalloc.start()
-    assert len(cleaned(text, EVERY_KIND)) == 300_000
+    assert len(cleaned(text, EVERY_KIND)) == 60_000
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 12 * len(text)
+    assert peak < 3 * len(text)
