@@ -12,7 +12,7 @@ import msgspec
 from nearkin.kafka.broker import client_options
 from nearkin.kafka.delivery import Delivery, NotDelivered
 from nearkin.schema.errors import BadInput
-from nearkin.schema.events import Event, encode, from_record
+from nearkin.schema.events import Event, from_record
 from nearkin.settings import Settings
 
 __all__ = ["NotDelivered", "Publisher", "parse_receipt"]
@@ -31,11 +31,11 @@ class Publisher:
 
     `Publisher()` reads the `NEARKIN_*` variables; any setting may be given by name, as in `Publisher(kafka="a:9092")`.
 
-    A write returns once the event is buffered, and blocks only while 32 MiB are unacknowledged, or for an event that
-    may be over the topic's size limit. It raises `BadInput` for an invalid event and `Unavailable` if it has to
-    connect and cannot. Whatever fails later is raised as `NotDelivered`, by the next `flush` of the thread that wrote
-    it or else by `close`. A publisher left open is closed when the interpreter exits, and failures are then printed to
-    standard error.
+    A write returns once the event is buffered, and blocks only while 32 MiB are unacknowledged, for the first event, or
+    for one that may be over the topic's size limit. It raises `BadInput` for an invalid event and `Unavailable` if it
+    has to connect and cannot. Whatever fails later is raised as `NotDelivered`, by the next `flush` of the thread that
+    wrote it or else by `close`. A publisher left open is closed when the interpreter exits, and failures are then
+    printed to standard error.
 
     After a fork, the child gets a connection of its own, and what the parent had buffered stays the parent's.
     """
@@ -68,11 +68,11 @@ class Publisher:
 
     def send(self, event: Event) -> None:
         """Publish an event that `nearkin.schema.events` has already checked."""
-        self._opened().delivery.send(event.id, encode(event))
+        self._opened().delivery.send(event)
 
     def deliver(self, events: Iterable[Event]) -> str:
         """`send` and `flush` in one, raising for these events alone: for requests that share a thread."""
-        return self._opened().delivery.deliver((event.id, encode(event)) for event in events)
+        return self._opened().delivery.deliver(events)
 
     def flush(self) -> str:
         """Block until Kafka has acknowledged every earlier write, and return a receipt for all written so far.

@@ -2,11 +2,12 @@
 
 import socket
 import ssl
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from kafka import KafkaAdminClient, errors
+from kafka import KafkaAdminClient, KafkaConsumer, errors
 from kafka.admin import ConfigResource
 from kafka.cluster import collect_hosts
 
@@ -23,6 +24,21 @@ MAX_MESSAGE_BYTES = 2 * MAX_TEXT_BYTES
 CONNECT_SECONDS = 8.0
 
 _Client = TypeVar("_Client")
+_MIB = 1 << 20
+# What a new topic asks for, best first. Hosted services cap the limit, and some choose the replication themselves.
+_MESSAGE_LIMITS = (MAX_MESSAGE_BYTES, 20 * _MIB, 8 * _MIB, 2 * _MIB, None)
+_REPLICATIONS = (3, 2, 1, -1)
+_NOT_ALLOWED = (errors.PolicyViolationError, errors.InvalidConfigurationError, errors.InvalidRequestError)
+
+
+class Topic(NamedTuple):
+    """`id` changes when the topic is recreated. `rights` are this account's, or None if the broker does not say."""
+
+    name: str
+    id: str
+    led: list[int]
+    leaderless: list[int]
+    rights: list[str] | None
 
 
 def client_options(settings: Settings) -> dict[str, Any]:
@@ -70,6 +86,14 @@ def connect(kind: type[_Client], settings: Settings, **options: Any) -> _Client:
     return client
 
 
+def consumer(settings: Settings, **options: Any) -> KafkaConsumer:
+    """One that polls whole batches, as `internals.keep_batches_whole` says, and commits only when told."""
+    usual = {"enable_auto_commit": False, "isolation_level": "read_committed", "auto_offset_reset": "earliest"}
+    client = connect(KafkaConsumer, settings, fetch_max_bytes=8 * _MIB, metrics_enabled=False, **usual | options)
+    internals.keep_batches_whole(client)
+    return client
+
+
 def connect_admin(settings: Settings) -> KafkaAdminClient:
     """A client to keep and close, or to use in a `with`. It reconnects by itself after an outage."""
     options = client_options(settings)
@@ -81,17 +105,46 @@ def connect_admin(settings: Settings) -> KafkaAdminClient:
             raise _turned_away(settings) from None
 
 
-def topic_id(admin: KafkaAdminClient, name: str) -> str | None:
-    """The UUID, which changes when the topic is recreated; None if it is absent. Call it inside `reaching`."""
+def describe(admin: KafkaAdminClient, name: str, or_denied: bool = False) -> Topic | None:
+    """None if it is absent or, with `or_denied`, hidden from this account. Call it inside `reaching`."""
     (topic,) = admin.describe_topics([name])
     error = errors.for_code(topic["error_code"])
-    if error is errors.UnknownTopicOrPartitionError:
+    denied = error is errors.TopicAuthorizationFailedError
+    if error is errors.UnknownTopicOrPartitionError or (denied and or_denied):
         return None
     if error is errors.InvalidTopicError:
         raise BadInput(f"Kafka does not allow a topic to be named {name!r}")
     if error is not errors.NoError:
-        raise error(f"topic {name}")
-    return str(topic.get("topic_id"))
+        raise error(f"this account has no right on topic {name}, not even Describe" if denied else f"topic {name}")
+    leaders = {partition["partition_index"]: partition["leader_id"] for partition in topic["partitions"]}
+    led, leaderless = ([n for n in sorted(leaders) if (leaders[n] >= 0) == has] for has in (True, False))
+    return Topic(name, str(topic.get("topic_id")), led, leaderless, topic.get("authorized_operations"))
+
+
+def topic_id(admin: KafkaAdminClient, name: str) -> str | None:
+    topic = describe(admin, name)
+    return topic.id if topic else None
+
+
+def require_right(admin: KafkaAdminClient, name: str, right: str) -> None:
+    topic = describe(admin, name)
+    if topic and topic.rights and right.upper() not in topic.rights:
+        raise Unavailable(f"this Kafka account lacks the right to {right} topic {name}")
+
+
+def commits(admin: KafkaAdminClient, group: str) -> dict[Any, Any]:
+    """By partition. A new cluster has no coordinator until one is asked for, and a moved one takes a while to load."""
+    deadline = time.monotonic() + CONNECT_SECONDS
+    while True:
+        try:
+            return admin.list_group_offsets(group)[group]
+        except errors.GroupAuthorizationFailedError:
+            raise Unavailable(f"this Kafka account lacks the right to Read group {group}") from None
+        except errors.RetriableError:
+            internals.forget_coordinators(admin)
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
 
 
 def ensure_topic(settings: Settings, name: str) -> None:
@@ -100,24 +153,35 @@ def ensure_topic(settings: Settings, name: str) -> None:
         create_if_missing(admin, name)
 
 
-def create_if_missing(admin: KafkaAdminClient, name: str) -> None:
+def create_if_missing(
+    admin: KafkaAdminClient, name: str, partitions: int = PARTITIONS, configs: Mapping[str, str] = {}
+) -> None:
+    """With as much replication and as high a message limit as the cluster allows."""
     if topic_id(admin, name) is not None:
         return
-    wanted = {"num_partitions": PARTITIONS, "configs": {"max.message.bytes": str(MAX_MESSAGE_BYTES)}}
-    (result,) = admin.create_topics({name: wanted}, raise_errors=False)["topics"]
-    error = errors.for_code(result["error_code"])
+    for replication in _REPLICATIONS:
+        for limit in _MESSAGE_LIMITS:
+            wanted = {"num_partitions": partitions, "replication_factor": replication}
+            own = {**configs, **({"max.message.bytes": str(limit)} if limit else {})}
+            (result,) = admin.create_topics({name: wanted | {"configs": own}}, raise_errors=False)["topics"]
+            if (error := errors.for_code(result["error_code"])) not in _NOT_ALLOWED:
+                break
+        if error not in (errors.InvalidReplicationFactorError, *_NOT_ALLOWED):
+            break
     if issubclass(error, errors.RetriableError):
         raise error(f"creating topic {name}")
     if error not in (errors.NoError, errors.TopicAlreadyExistsError):
-        raise Unavailable(f"topic {name} is missing and Kafka will not create it: {result['error_message'] or error()}")
+        denied = issubclass(error, errors.AuthorizationError)
+        reason = "this account lacks the right to Create it" if denied else result["error_message"] or error()
+        raise Unavailable(f"topic {name} is missing and Kafka will not create it: {reason}")
     admin.wait_for_topics([name])
 
 
-def message_limit(admin: KafkaAdminClient, name: str) -> int | None:
-    """The topic's max.message.bytes, or None without the right to read its configuration."""
-    configs = admin.describe_configs([ConfigResource("topic", name, ["max.message.bytes"])], config_filter="all")
-    limit = configs["topic"][name].get("max.message.bytes")
-    return int(limit["value"]) if limit else None
+def configuration(admin: KafkaAdminClient, name: str) -> dict[str, str]:
+    """What matters of the topic's. It is empty without the right to read it."""
+    wanted = ConfigResource("topic", name, ["max.message.bytes", "cleanup.policy", "retention.ms"])
+    found = admin.describe_configs([wanted], config_filter="all")["topic"][name]
+    return {key: entry["value"] for key, entry in found.items() if entry["value"]}
 
 
 def one_line(error: BaseException) -> str:

@@ -6,22 +6,29 @@ others, and when it cannot get a producer id its messages never time out.
 
 import itertools
 import logging
+import secrets
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from kafka import errors
+from kafka import KafkaAdminClient, errors
 
-from nearkin.kafka import broker
+from nearkin.kafka import broker, internals, topics
 from nearkin.kafka.internals import Producer
+from nearkin.kafka.records import KEY_END
 from nearkin.schema.errors import BadInput, NearkinError, Unavailable
+from nearkin.schema.events import Event, encode
 from nearkin.settings import Settings
 
 BUFFER_BYTES = 32 << 20
 PATIENCE_SECONDS = 30.0
 
 _BATCH_BYTES = 256 << 10
+_CODECS = ("zstd", "gzip", None)  # some services that speak Kafka's protocol lack the first
+_NO_SUCH_CODEC = errors.UnsupportedCompressionTypeError, errors.UnsupportedForMessageFormatError
+_PLACE_SECONDS = 0.05
 _KAFKA_DEFAULT_LIMIT = 1 << 20
 # More than Kafka's framing of one message, and about what its bookkeeping takes in memory.
 _OVERHEAD_BYTES = 1 << 10
@@ -54,6 +61,7 @@ class _Account:
         self.of_thread = of_thread
         self.failures: dict[str, NearkinError] = {}
         self.logged = 0
+        self.place, self.place_expires = b"", 0.0  # where a foreign topic ended a moment ago
 
 
 class _PerThread(threading.local):
@@ -72,30 +80,33 @@ class Delivery:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._topic = settings.events_topic
+        self._foreign = topics.is_foreign(settings)
+        self._topic = topics.writes_topic(settings) if self._foreign else settings.events_topic
         self._sending = threading.Lock()
         self._producer: Producer | None = None
-        self._closed = False
-        self._limit: int | None = None
+        self._admin: KafkaAdminClient | None = None
+        self._closed = self._compacted = False
+        self._limit = 0  # unknown
         self._numbers = itertools.count()
         self._thread = _PerThread()
 
         self._settled = threading.Condition()  # guards the fields below, which the producer's thread writes
         self._pending: OrderedDict[int, _Message] = OrderedDict()
         self._pending_bytes = 0
-        self._producer_failed = False
+        self._producer_failed = self._codec_works = False
+        self._codecs: tuple[str | None, ...] = _CODECS
         self._untold: set[_Account] = set()
         self._end_offsets: dict[int, int] = {}
 
-    def send(self, id: str, value: bytes) -> None:
+    def send(self, event: Event) -> None:
         """Blocks while the buffer is full. Raises `Unavailable`, with the message not taken, if it cannot connect."""
-        self._send(id, value, self._thread.account)
+        self._send(event, self._thread.account)
 
-    def deliver(self, messages: Iterable[tuple[str, bytes]]) -> str:
+    def deliver(self, events: Iterable[Event]) -> str:
         """Send and flush, with an outcome that is these messages' alone and is told to nobody else."""
         account = _Account(of_thread=False)
-        for id, value in messages:
-            self._send(id, value, account)
+        for event in events:
+            self._send(event, account)
         self._drain()
         return self._outcome([account])
 
@@ -119,29 +130,51 @@ class Delivery:
                 self._outcome(self._untold)
             finally:
                 self._disconnect()
+                if self._admin:
+                    self._admin.close()
 
-    def _send(self, id: str, value: bytes, account: _Account) -> None:
-        key = id.encode()
-        message = _Message(id, len(key) + len(value) + _OVERHEAD_BYTES, account)
+    def _send(self, event: Event, account: _Account) -> None:
+        value = encode(event)
+        message = _Message(event.id, len(event.id) + len(value) + _OVERHEAD_BYTES, account)
         with self._sending:
             if self._closed:
                 raise NearkinError("this Publisher is closed")
             room = 0 if self._may_be_refused(message) else max(0, BUFFER_BYTES - message.size)
             if self._pending_bytes > room:
                 self._wait(lambda: self._pending_bytes <= room // 2)
-            producer = self._sound_producer()
-            number = next(self._numbers)
-            with self._settled:
-                self._pending[number] = message
-                self._pending_bytes += message.size
-            try:
-                future = producer.send(self._topic, value, key, [broker.NATIVE_HEADER])
-            except (errors.KafkaError, ValueError) as error:  # ValueError: the topic has just been deleted
-                self._settle(number, error)
-            else:
-                future.add_both(self._settle, number)
-            if self._may_be_refused(message):
-                self._wait(lambda: not self._pending)
+            codecs = None
+            while codecs is not self._codecs:
+                codecs, producer, number = self._codecs, self._sound_producer(), next(self._numbers)
+                headers, alone = self._headers(account), self._may_be_refused(message) or not self._codec_works
+                with self._settled:
+                    self._pending[number] = message
+                    self._pending_bytes += message.size
+                try:
+                    future = producer.send(self._topic, value, self._key(event), headers)
+                except (errors.KafkaError, ValueError) as error:  # ValueError: the topic has just been deleted
+                    self._settle(number, error)
+                else:
+                    future.add_both(self._settle, number)
+                if alone:
+                    self._wait(lambda: not self._pending)
+                    self._codec_works |= codecs is self._codecs
+
+    def _key(self, event: Event) -> bytes:
+        """Compaction keeps a key's last event. Only a plain upsert or delete makes all before it count for nothing."""
+        if self._compacted and (event.patch or event.keep_patches or event.version is not None):
+            return event.id.encode() + KEY_END + secrets.token_hex(8).encode()
+        return event.id.encode()
+
+    def _headers(self, account: _Account) -> list[tuple[str, bytes]]:
+        if not self._foreign:
+            return [broker.NATIVE_HEADER]
+        if time.monotonic() > account.place_expires:
+            with broker.reaching(self._settings):
+                self._admin = self._admin or broker.connect_admin(self._settings)
+                broker.create_if_missing(self._admin, self._settings.events_topic)
+                account.place = topics.place_now(self._admin, self._settings.events_topic)
+            account.place_expires = time.monotonic() + _PLACE_SECONDS
+        return [broker.NATIVE_HEADER, (topics.AFTER_HEADER, account.place)]
 
     def _drain(self) -> None:
         """Wait for what was sent before the call, however busy other threads keep the producer."""
@@ -153,9 +186,10 @@ class Delivery:
         with self._settled:
             for account in list(accounts):
                 failures |= account.failures
-                account.failures, account.logged = {}, 0
+                account.failures, account.logged, account.place_expires = {}, 0, 0
                 self._untold.discard(account)
-            receipt = ",".join(f"{partition}:{offset}" for partition, offset in sorted(self._end_offsets.items()))
+            ends = self._end_offsets.items()
+            receipt = topics.as_receipt({topics.WRITES if self._foreign else number: end for number, end in ends})
         if failures:
             raise NotDelivered(failures, receipt)
         return receipt
@@ -175,20 +209,27 @@ class Delivery:
 
     def _connect(self) -> Producer:
         with broker.connect_admin(self._settings) as admin, broker.reaching(self._settings):
-            broker.create_if_missing(admin, self._topic)
-            self._limit = broker.message_limit(admin, self._topic)
+            broker.create_if_missing(admin, self._settings.events_topic)
+            if self._foreign:
+                topics.create_writes(admin, self._settings)
+            configuration = broker.configuration(admin, self._topic)
+            self._limit = int(configuration.get("max.message.bytes", 0))
+            self._compacted = topics.may_be_compacted(configuration)
             return broker.connect(
                 Producer,
                 self._settings,
                 acks="all",
                 enable_idempotence=True,  # which also keeps each partition in order across retries
-                compression_type="zstd",
+                compression_type=self._codec(admin),
                 linger_ms=5,
                 batch_size=min(_BATCH_BYTES, (self._limit or _KAFKA_DEFAULT_LIMIT) // 2),
                 max_request_size=4 * broker.MAX_MESSAGE_BYTES,  # checked before compression, so it must never bite
                 max_block_ms=broker.CONNECT_SECONDS * 1000,
                 metrics_enabled=False,
             )
+
+    def _codec(self, admin: KafkaAdminClient) -> str | None:
+        return next(codec for codec in self._codecs if codec != "zstd" or internals.knows_zstd(admin))
 
     def _disconnect(self) -> None:
         producer, self._producer = self._producer, None
@@ -216,7 +257,9 @@ class Delivery:
             if message is None:  # given up already
                 return
             self._pending_bytes -= message.size
-            if isinstance(outcome, Exception):
+            if isinstance(outcome, _NO_SUCH_CODEC) and self._codecs[1:] and not self._codec_works:
+                self._producer_failed, self._codecs = True, self._codecs[1:]  # and its sender tries again
+            elif isinstance(outcome, Exception):
                 self._producer_failed = True
                 message.account.failures[message.id] = self._error(message, outcome)
                 if message.account.of_thread:

@@ -1,13 +1,13 @@
 """Everything that touches kafka-python's private parts. Read it against the library's source before an upgrade."""
 
 from collections.abc import Iterator
-from copy import copy
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
 from kafka.consumer.fetcher import Fetcher
 from kafka.partitioner.default import murmur2
-from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
+
+from nearkin.kafka.records import KEY_END, Batch, Message
 
 
 class Admin(KafkaAdminClient):  # type: ignore[misc]
@@ -26,9 +26,10 @@ class Producer(KafkaProducer):  # type: ignore[misc]
         """kafka-python calls this at exit, in forked children too, and drops what takes over a second."""
 
     def _partition(self, topic: str, _chosen: None, key: bytes, *_: object) -> int | None:
-        """The library's own choice, without twice listing every topic of the cluster for each message."""
+        """The library's own choice for the id, without twice listing every topic of the cluster for each message."""
         partitions = sorted(self._metadata.partitions_for_topic(topic) or ())
-        return partitions[(murmur2(key) & 0x7FFFFFFF) % len(partitions)] if partitions else None
+        id = key.partition(KEY_END)[0]
+        return partitions[(murmur2(id) & 0x7FFFFFFF) % len(partitions)] if partitions else None
 
     def discard(self) -> None:
         """Stop at once. The library's own close goes on sending after a timeout, which could reorder an id's events."""
@@ -42,37 +43,55 @@ def forbid_topic_creation(client: KafkaProducer | KafkaConsumer) -> None:
     cluster.config["allow_auto_create_topics"] = False
 
 
+def forget_coordinators(admin: KafkaAdminClient) -> None:
+    """It would ask a group's first coordinator for ever."""
+    admin._manager.cluster._coordinators.clear()
+
+
+def knows_zstd(admin: KafkaAdminClient) -> bool:
+    return bool(admin._manager.broker_version >= (2, 1))
+
+
 def keep_batches_whole(consumer: KafkaConsumer) -> None:
-    """It then polls each batch of several records as one, whose value is a `WholeBatch`."""
+    """It then polls batches, each an iterable of `records.Message`, and only those that were committed."""
     consumer._fetcher.PartitionRecords = _PartitionRecords
 
 
-class WholeBatch(DefaultRecordBatch):  # type: ignore[misc]
-    __slots__ = ()  # so that a batch can become one
+def is_joining(consumer: KafkaConsumer) -> bool:
+    """A join that completes between two polls is thrown away, so short polls may never finish one."""
+    return bool(consumer._coordinator.need_rejoin() or not consumer._coordinator.stable())
 
-    def __len__(self) -> int:
-        return self.size_in_bytes
 
-    def __iter__(self) -> Iterator[DefaultRecord]:
-        yield DefaultRecord(len(self), self.last_offset, self.max_timestamp, self.timestamp_type, None, self, [])
+class _OldBatch:
+    """In a format from before Kafka 0.11, which the library reads."""
 
-    def opened(self) -> tuple[bytes, int]:
-        opened = copy(self)  # or all that was polled would come to be held decompressed
-        opened._maybe_uncompress()
-        return bytes(opened._buffer), opened._pos
+    def __init__(self, batch: Any, start: int) -> None:
+        if not batch.validate_crc():
+            raise errors.CorruptRecordError(f"the batch at offset {start} has a wrong checksum")
+        records = [record for record in batch if record.offset >= start]
+        self._messages: list[Message] = [(r.offset, r.timestamp or 0, r.key, r.value, {}) for r in records]
+        self.offset = records[-1].offset if records else start - 1
+
+    def __iter__(self) -> Iterator[Message]:
+        return iter(self._messages)
 
 
 class _PartitionRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
-    def _unpack_records(self, partition: TopicPartition, records: Any, *deserializers: Any) -> Any:
-        return super()._unpack_records(partition, _WholeBatches(records), *deserializers)
+    next_fetch_offset: int
 
-
-class _WholeBatches:
-    def __init__(self, records: Any) -> None:
-        self._records = records
-
-    def next_batch(self) -> Any:
-        batch = self._records.next_batch()
-        if isinstance(batch, DefaultRecordBatch) and batch.records_count > 1:
-            batch.__class__ = WholeBatch
-        return batch
+    def _unpack_records(self, _: TopicPartition, fetched: Any, *_deserializers: None) -> Iterator[Batch | _OldBatch]:
+        """The library's own fails on the empty control batches that the log cleaner leaves."""
+        for found in fetched:
+            if found.magic < 2:
+                old = _OldBatch(found, self.next_fetch_offset)
+                self.next_fetch_offset = old.offset + 1
+                yield old
+                continue
+            batch = Batch(found._buffer, self.next_fetch_offset)
+            self.leader_epoch, self.next_fetch_offset = batch.leader_epoch, batch.offset + 1
+            self._consume_aborted_transactions_up_to(batch.offset)
+            if batch.control:  # whichever way it ends the producer's transaction, the next is not that one
+                self.aborted_producer_ids.discard(batch.producer)
+            elif not (batch.transactional and batch.producer in self.aborted_producer_ids):
+                yield batch
+        self.drain()

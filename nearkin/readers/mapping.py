@@ -1,12 +1,15 @@
 """Events from records that were written for something else: other field names, nesting, Debezium's envelope."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
 
+from nearkin.readers import connect, keys
 from nearkin.schema import events
+from nearkin.schema.booleans import truth
 from nearkin.schema.errors import BadInput
 from nearkin.schema.events import Event, MissingField
 from nearkin.settings import Settings
@@ -15,8 +18,28 @@ NO_FIELD = "-"
 _ENVELOPE = "$."
 _ABSENT = msgspec.UNSET
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-# What Debezium sends in place of a long PostgreSQL value that an update left alone.
-_UNCHANGED = ("__debezium_unavailable_value", ["__debezium_unavailable_value"])
+_LEFT_OUT = object()
+
+
+class Partial(NamedTuple):
+    """An update without the long values that it left alone. `event` has the rest, and the other fields name those.
+
+    `patch` is what can be done without the stored document.
+    """
+
+    event: Event
+    text: bool
+    title: bool
+    label: bool
+    meta: list[str] | Literal["all"]
+    patch: Event
+
+
+class Truncate(NamedTuple):
+    """A table was emptied."""
+
+
+Change = Event | Partial | Truncate
 
 
 class Mapping(msgspec.Struct, frozen=True, kw_only=True):
@@ -29,6 +52,7 @@ class Mapping(msgspec.Struct, frozen=True, kw_only=True):
     version: str = "version"
     meta: tuple[tuple[str, str], ...] = ()
     envelope: Literal["none", "debezium"] = "none"
+    key_format: keys.KeyFormat = "auto"
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
@@ -40,7 +64,8 @@ class Mapping(msgspec.Struct, frozen=True, kw_only=True):
             # A table's own `version` column need not rise with every change, so it counts only when named.
             version=settings.version_field or (NO_FIELD if settings.envelope == "debezium" else "version"),
             meta=_meta_paths(settings.meta_fields),
-            envelope=settings.envelope,
+            envelope=settings.envelope or "none",
+            key_format=settings.key_format or "auto",
         )
 
     @property
@@ -48,59 +73,86 @@ class Mapping(msgspec.Struct, frozen=True, kw_only=True):
         return self == _NATIVE
 
     def decode(self, value: bytes | None, key: bytes | None = None) -> Event:
-        """Read a Kafka record. Outside the native format the key matters only when the value has no id."""
-        if self == _NATIVE:
-            return events.decode(value, key)
-        record = None if value is None else events.parse_json(value)
-        if self.envelope == "debezium":
-            record = _unwrapped(record)
-        if record is None and (value is None or self.envelope == "debezium"):
-            if (identifier := self._id_in_key(key)) is None:
-                raise BadInput(f"a null value deletes the id in its key, but the key holds no `{self.id}`")
-            return events.from_record({"id": identifier, "deleted": True})
-        return self._mapped(record, key, None)
+        return as_event(self.read(value, key))
 
     def event(self, record: Any, fallback_id: str | None = None) -> Event:
         """Read a parsed record. `fallback_id` stands in if it has no id."""
-        if self == _NATIVE:
+        if self == _NATIVE and not _is_flattened_row(record):
             if fallback_id and isinstance(record, dict) and record.get("id") is None:
                 record = record | {"id": fallback_id}
             return events.from_record(record)
-        return self._mapped(_unwrapped(record) if self.envelope == "debezium" else record, None, fallback_id)
+        return as_event(self.change(record, lambda: fallback_id))
 
-    def _mapped(self, record: Any, key: bytes | None, fallback_id: str | None) -> Event:
+    def read(self, value: bytes | None, key: bytes | None = None) -> Change:
+        """Read a Kafka record. Outside the native format the key matters only when the value has no id."""
+        if self == _NATIVE:
+            if value is None and key and not keys.is_plain_text(key):
+                raise BadInput("the key of this null value is not an id in plain text: set id_field or key_format")
+            if not (value and b'"__de' in value and _is_flattened_row(events.parse_json(value))):
+                return events.decode(value, key)
+        record = None if value is None else events.parse_json(value)
+        return self.change(record, lambda: self.id_in_key(key), tombstone=value is None)
+
+    def change(self, record: Any, other_id: Callable[[], Any], tombstone: bool = False) -> Change:
+        """Read a parsed record. `other_id` is asked if it has no id."""
+        debezium, wrapped = self.envelope == "debezium", record
+        record, schema = connect.unwrapped(record)
+        if not debezium and self.text[0].startswith("payload."):
+            record, schema = wrapped, {}
+        if record is None and (tombstone or debezium or wrapped is not None):
+            if (identifier := other_id()) is None:
+                raise BadInput(f"a null value deletes the id in its key, but the key holds no `{self.id}`")
+            return events.from_record({"id": identifier, "deleted": True})
         if not isinstance(record, dict):
             raise BadInput("a record must be a JSON object")
-        row, deleted = _changed_row(record) if self.envelope == "debezium" else (record, False)
+        if not debezium:
+            return self._mapped(_Row(record, schema, record), False, other_id)
+        if record.get("op") == "t":
+            return Truncate()
+        row, deleted = _changed_row(record)
+        row_schema = connect.fields_of(schema).get("before" if deleted else "after")
+        return self._mapped(_Row(row, row_schema, record), deleted, other_id)
 
-        def find(path: str, absent: Any = None) -> Any:
-            value = _at(record, path.removeprefix(_ENVELOPE)) if path.startswith(_ENVELOPE) else _at(row, path)
-            return absent if value is _ABSENT or path == NO_FIELD else value
+    def id_in_key(self, key: bytes | None) -> Any:
+        found, schema = keys.read(key, self.key_format) if key else (None, {})
+        if not isinstance(found, dict):
+            return connect.typed(found, schema)
+        row = _Row(found, schema, found)
+        return row.find(self.id) if row.find(self.id) is not None else row.find(self.id.rpartition(".")[2])
 
-        identifier = find(self.id)
-        if identifier is None and (identifier := self._id_in_key(key)) is None and (identifier := fallback_id) is None:
+    def _mapped(self, row: "_Row", deleted: bool, other_id: Callable[[], Any]) -> Event | Partial:
+        if (identifier := row.find(self.id)) is None and (identifier := other_id()) is None:
             raise MissingField(f"no `{self.id}`")
+        deleted, row_deleted = deleted or bool(truth(row.values.get("__deleted"))), deleted
         # The old row of a Debezium delete may hold zeros outside its key, and version 0 would lose.
-        version = None if deleted and not self.version.startswith(_ENVELOPE) else find(self.version, _ABSENT)
-        deleted = deleted or row.get("deleted") in (True, "true")
+        doubtful = deleted and not self.version.startswith(_ENVELOPE if row_deleted else "__")
+        version = None if doubtful else row.find(self.version, _ABSENT, verbatim=True)
+        deleted = deleted or bool(truth(row.values.get("deleted")))
         if version is _ABSENT and self.version not in ("version", NO_FIELD) and not deleted:
             raise BadInput(f"no `{self.version}` to take the version from")
-        fields = {"id": identifier, "version": _version(version)}
+        named = {"id": identifier, "version": _version(version)}
         if deleted:
-            return events.from_record(fields | {"deleted": True})
+            return events.from_record(named | {"deleted": True})
 
-        found = {name: find(path, _ABSENT) for name, path in self.meta}
-        meta = {name: value for name, value in found.items() if value not in (_ABSENT, *_UNCHANGED)}
-        parts = [part for path in self.text if (part := find(path, _ABSENT)) is not _ABSENT]
-        if any(part in _UNCHANGED for part in parts) or (row.get("patch") is True and not parts):
-            return events.from_record(fields | {"patch": True, "meta": meta if self.meta else find("meta") or {}})
+        found = {name: value for name, path in self.meta if (value := row.find(path, _ABSENT)) is not _ABSENT}
+        unsent: Any = [name for name, value in found.items() if value is _LEFT_OUT]
+        meta = {name: value for name, value in found.items() if value is not _LEFT_OUT}
+        if not self.meta and (meta := row.find("meta")) is _LEFT_OUT:
+            meta, unsent = {}, "all"
+        parts = [part for path in self.text if (part := row.find(path, _ABSENT, verbatim=True)) is not _ABSENT]
+        patch = named | {"patch": True, "meta": meta or {}}
         if not parts:
+            if row.values.get("patch") is True:
+                return events.from_record(patch)
             raise MissingField(f"no `{'` or `'.join(self.text)}`")
-        fields["text"] = self._joined(parts)
-        fields["title"] = str(title) if type(title := find(self.title)) is int else title
-        fields["label"] = find(self.label)
-        fields["meta"] = {k: v for k, v in meta.items() if v is not None} or None if self.meta else find("meta")
-        return events.from_record(fields)
+        title, label = row.find(self.title, verbatim=True), row.find(self.label)
+        left_out = _LEFT_OUT in parts, title is _LEFT_OUT, label is _LEFT_OUT
+        named["text"] = self._joined([part for part in parts if part is not _LEFT_OUT])
+        named["title"] = None if title is _LEFT_OUT else str(title) if type(title) is int else title
+        named["label"] = None if label is _LEFT_OUT else label
+        named["meta"] = {k: v for k, v in meta.items() if v is not None} or None if self.meta else meta
+        event = events.from_record(named)
+        return Partial(event, *left_out, unsent, events.from_record(patch)) if unsent or any(left_out) else event
 
     def _joined(self, parts: list[Any]) -> str:
         """A null is an empty text, as in a database; a list is a list of paragraphs or tags."""
@@ -109,20 +161,44 @@ class Mapping(msgspec.Struct, frozen=True, kw_only=True):
             raise BadInput(f"`{'`, `'.join(self.text)}` must hold a string or a list of strings")
         return "\n\n".join(filter(None, flat))
 
-    def _id_in_key(self, key: bytes | None) -> Any:
-        """A key is the id as plain text or as a JSON string, or a JSON object that holds the id's field."""
-        if not key:
-            return None
-        if not key.startswith((b"{", b'"')):
-            return events.id_in_key(key)
-        parsed = _unwrapped(events.parse_json(key))
-        if not isinstance(parsed, dict):
-            return parsed
-        found = _at(parsed, self.id)
-        return parsed.get(self.id.rpartition(".")[2]) if found is _ABSENT else found
+
+class _Row:
+    def __init__(self, values: dict[str, Any], schema: connect.Schema | None, envelope: dict[str, Any]) -> None:
+        self.values, self._fields, self._envelope = values, connect.fields_of(schema), envelope
+
+    def find(self, path: str, absent: Any = None, verbatim: bool = False) -> Any:
+        """`verbatim` leaves JSON as text and a time as a count."""
+        if path == NO_FIELD:
+            return absent
+        if path.startswith(_ENVELOPE):
+            value = _at(self._envelope, path.removeprefix(_ENVELOPE))
+            return absent if value is _ABSENT else value
+        column, _, rest = (path, "", "") if path in self.values else path.partition(".")
+        value, schema = self.values.get(column, _ABSENT), self._fields.get(column)
+        if connect.is_left_out(value):
+            return _LEFT_OUT
+        is_change = self.values is not self._envelope
+        if value is not _ABSENT and (schema or is_change) and (rest or not verbatim or connect.is_decimal(schema)):
+            value = connect.typed(value, schema)
+            if (rest or column == "meta") and isinstance(value, str) and not schema:  # it can only be a JSON column
+                value = events.parse_json(value.encode())
+        value = _at(value, rest) if rest else value
+        return absent if value is _ABSENT else value
 
 
 _NATIVE = Mapping()
+
+
+def as_event(change: Change) -> Event:
+    """For a reader that has no stored documents to consult."""
+    if isinstance(change, Truncate):
+        raise BadInput("a truncate can be applied only by ingest, in its place in the topic")
+    return change.patch if isinstance(change, Partial) else change
+
+
+def _is_flattened_row(record: Any) -> bool:
+    """As Debezium's flattening transform writes it. Its columns may happen to have nearkin's own names."""
+    return isinstance(record, dict) and ("__deleted" in record or any(map(connect.is_left_out, record.values())))
 
 
 def _split(names: str | None) -> tuple[str, ...]:
@@ -150,18 +226,13 @@ def _at(value: Any, path: str) -> Any:
     return _ABSENT
 
 
-def _unwrapped(record: Any) -> Any:
-    """Kafka Connect's JSON converter wraps keys and values unless `schemas.enable` is off."""
-    return record["payload"] if isinstance(record, dict) and record.keys() == {"schema", "payload"} else record
-
-
 def _changed_row(change: dict[str, Any]) -> tuple[dict[str, Any], bool]:
     """The row of a Debezium change, and whether it was deleted."""
     operation = change.get("op")
     if operation == "d":
         return change["before"] if isinstance(change.get("before"), dict) else {}, True
     if operation not in ("c", "r", "u"):
-        raise BadInput(f"not a Debezium row change: `op` is {operation!r:.20}, not c, r, u or d")
+        raise BadInput(f"not a Debezium row change: `op` is {operation!r:.20}, not c, r, u, d or t")
     if not isinstance(change.get("after"), dict):
         raise BadInput("not a Debezium row change: `after` is not an object")
     return change["after"], False

@@ -253,3 +253,17 @@ def test_an_id_goes_to_the_partition_that_any_other_producer_gives_its_key(publi
     with KafkaProducer(bootstrap_servers=kafka.address) as other:
         theirs = {id: other.send(topic, None, id.encode()).get(10).partition for id in ids}
     assert {(record.key.decode(), record.partition) for record in written(kafka, topic)} == set(theirs.items())
+
+
+def test_on_a_compacted_topic_only_plain_events_share_a_key(publisher, kafka, topic):
+    with kafka.admin() as admin:
+        admin.create_topics({topic: {"num_partitions": 6, "configs": {"cleanup.policy": "compact"}}})
+        admin.wait_for_topics([topic])
+    for _ in range(2):
+        publisher.add("a", "text")
+        publisher.add("a", "text", version=1)
+        publisher.patch("a", {"private": True})
+        publisher.delete("a")
+    assert len(parse_receipt(publisher.flush())) == 1
+    keys = [record.key for record in written(kafka, topic)]
+    assert ([key == b"a" for key in keys], len(set(keys))) == ([True, False, False, True] * 2, 5)

@@ -1,14 +1,15 @@
 """Events that could not be read, kept in a topic of their own with the reason."""
 
-import time
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from kafka import KafkaConsumer, KafkaProducer, errors
+from kafka import KafkaAdminClient, KafkaProducer, TopicPartition, errors
 
-from nearkin.kafka import broker
+from nearkin.kafka import broker, topics
+from nearkin.kafka.records import until_end
+from nearkin.readers.topic import is_native
+from nearkin.schema.errors import BadInput
 from nearkin.settings import Settings
-from workers.ingest.positions import partitions_of
 from workers.observability import metrics
 
 _REASON, _ORIGIN, _PUBLISHED, _CUT = "nearkin-reason", "nearkin-origin", "nearkin-published", "nearkin-value-dropped"
@@ -28,10 +29,17 @@ class DeadLetter(NamedTuple):
     whole: bool = True
 
     @property
-    def place(self) -> tuple[int, int]:
-        """The partition and the offset."""
-        *_, partition, offset = self.origin.split(":")
-        return int(partition), int(offset)
+    def place(self) -> tuple[str, str, int, int]:
+        topic, topic_id, partition, offset = self.origin.split(":")
+        return topic, topic_id, int(partition), int(offset)
+
+
+def ensure_letters_topic(admin: KafkaAdminClient, settings: Settings) -> None:
+    """Raises, naming the right, unless this account can write to it."""
+    if settings.letters_topic in (settings.events_topic, topics.writes_topic(settings)):
+        raise BadInput(f"dead_letter_topic must not be {settings.letters_topic}, which ingest reads")
+    broker.create_if_missing(admin, settings.letters_topic, 1, {"cleanup.policy": "delete"})
+    broker.require_right(admin, settings.letters_topic, "Write")
 
 
 class DeadLetterWriter:
@@ -41,12 +49,12 @@ class DeadLetterWriter:
 
     def write(self, letters: Sequence[DeadLetter]) -> None:
         """Blocks until Kafka has acknowledged them all."""
-        for letter, delivery in [(letter, self._send(letter)) for letter in letters]:
+        kept = [_cut(letter) if _size(letter) > broker.MAX_MESSAGE_BYTES else letter for letter in letters]
+        for letter, delivery in [(letter, self._send(letter)) for letter in kept]:
             try:
                 delivery.get(_DELIVERY_SECONDS)
-            except errors.MessageSizeTooLargeError:
-                cut = letter._replace(key=(letter.key or b"")[:_LONGEST_KEPT_KEY], value=None, whole=False)
-                self._send(cut).get(_DELIVERY_SECONDS)
+            except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError):
+                self._send(_cut(letter)).get(_DELIVERY_SECONDS)
         metrics.DEAD_LETTERS.inc(len(letters))
 
     def close(self) -> None:
@@ -56,17 +64,18 @@ class DeadLetterWriter:
     def _send(self, letter: DeadLetter) -> Any:
         topic = self._settings.letters_topic
         if not self._producer:
-            broker.ensure_topic(self._settings, topic)
+            with broker.connect_admin(self._settings) as admin:
+                ensure_letters_topic(admin, self._settings)
             self._producer = broker.connect(
                 KafkaProducer,
                 self._settings,
                 acks="all",
                 enable_idempotence=False,  # with it, one oversized message would be fatal to the producer
-                compression_type="zstd",
+                compression_type="gzip",  # which every service has
                 max_request_size=4 * broker.MAX_MESSAGE_BYTES,
                 max_block_ms=_DELIVERY_SECONDS * 1000,
             )
-        headers = [(_REASON, letter.reason.encode()), (_ORIGIN, letter.origin.encode())]
+        headers = [(_REASON, letter.reason.encode(errors="replace")), (_ORIGIN, letter.origin.encode())]
         headers.append((_PUBLISHED, b"%d" % letter.published))
         headers += [broker.NATIVE_HEADER] * letter.native + [(_CUT, b"1")] * (not letter.whole)
         # One partition keeps them in the order in which they were refused.
@@ -79,33 +88,27 @@ class DeadLetterReader:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._topic = settings, settings.letters_topic
         with broker.connect_admin(settings) as admin, broker.reaching(settings):
-            self._exists = broker.topic_id(admin, self._topic) is not None
-            self._consumer = broker.connect(
-                KafkaConsumer,
-                settings,
-                group_id=f"nearkin.{self._topic}",
-                enable_auto_commit=False,
-                auto_offset_reset="earliest",
-            )
+            topic = broker.describe(admin, self._topic)
+            self._partitions = [TopicPartition(self._topic, n) for n in topic.led + topic.leaderless] if topic else []
+            self._consumer = broker.consumer(settings, group_id=f"nearkin.{self._topic}")
 
     def letters(self) -> Iterator[DeadLetter]:
         """Those that are there now, each once, though a batch that ingest repeats writes its letters again."""
-        if not self._exists:
-            return
         seen = set()
         with broker.reaching(self._settings):
-            self._consumer.assign(partitions_of(self._consumer, self._topic))
-            for record in records_until_end(self._consumer):
-                headers = dict(record.headers)
-                origin, reason, published = (headers.get(name, b"").decode() for name in (_ORIGIN, _REASON, _PUBLISHED))
-                if origin and origin not in seen:
+            self._consumer.assign(self._partitions)
+            for _, (_, _, key, value, headers) in until_end(self._consumer):
+                origin, reason, published = (headers.get(name.encode()) for name in (_ORIGIN, _REASON, _PUBLISHED))
+                if origin and reason and published and origin not in seen and not isinstance(value, BadInput):
                     seen.add(origin)
-                    native, whole = broker.NATIVE_HEADER in record.headers, _CUT not in headers
-                    yield DeadLetter(origin, reason, record.key or None, record.value, native, int(published), whole)
+                    native, whole = is_native(headers), _CUT.encode() not in headers
+                    yield DeadLetter(
+                        origin.decode(), reason.decode(), key or None, value, native, int(published), whole
+                    )
 
     def dismiss(self) -> None:
         """Those that were read will not be read again."""
-        if self._exists:
+        if self._partitions:
             with broker.reaching(self._settings):
                 self._consumer.commit()
 
@@ -113,13 +116,9 @@ class DeadLetterReader:
         self._consumer.close(autocommit=False)
 
 
-def records_until_end(consumer: KafkaConsumer) -> Iterator[Any]:
-    """The records of the assigned partitions, up to where they end now."""
-    ends = consumer.end_offsets(list(consumer.assignment())) if consumer.assignment() else {}
-    deadline = time.monotonic() + _DELIVERY_SECONDS
-    while any(consumer.position(partition) < end for partition, end in ends.items()):
-        for records in consumer.poll(1000).values():
-            yield from records
-            deadline = time.monotonic() + _DELIVERY_SECONDS
-        if time.monotonic() > deadline:
-            raise errors.KafkaTimeoutError(f"no records came for {_DELIVERY_SECONDS} s")
+def _size(letter: DeadLetter) -> int:
+    return len(letter.key or b"") + len(letter.value or b"")
+
+
+def _cut(letter: DeadLetter) -> DeadLetter:
+    return letter._replace(key=(letter.key or b"")[:_LONGEST_KEPT_KEY], value=None, whole=False)

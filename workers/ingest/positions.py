@@ -3,61 +3,83 @@
 import logging
 from collections.abc import Iterable
 
-from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
+from kafka import KafkaAdminClient, TopicPartition
+from kafka.admin import OffsetSpec
 
 from indexer.store.store import Span, Store
-from nearkin.kafka import broker
+from nearkin.kafka import broker, topics
+from nearkin.kafka.topics import WRITES
 from nearkin.schema.errors import Unavailable
+from nearkin.settings import Settings
 from workers.observability import metrics
 
 log = logging.getLogger(__name__)
 
 
-def follow_topic(store: Store, admin: KafkaAdminClient, topic: str) -> str:
+def follow_topic(store: Store, admin: KafkaAdminClient, settings: Settings) -> str:
     """Returns the topic's id. If it has been recreated, the store starts on the new one from its beginning."""
-    state = store.state()
+    state, topic = store.state(), settings.events_topic
     if not (topic_id := broker.topic_id(admin, topic)):
         raise Unavailable(f"topic {topic} does not exist")
     if set(state.topic_ids(topic)) != {topic_id}:
         if set(state.topic_ids(topic)) - {"", topic_id}:  # said first: after adopting, nothing would show it
-            _report(store, f"topic {topic} was recreated: events that had not been read from the old one are lost")
+            # If the new topic has been read before, this Redis is from a backup, and lacks the old one's last events.
+            restored = topic_id not in state.topic_ids(topic) and any(topics.committed(admin, settings, True).values())
+            report(
+                store, f"topic {topic} was recreated: events that had not been read from the old one are lost", restored
+            )
         store.adopt(topic, topic_id, state)
     return topic_id
 
 
-def require_same_topic(admin: KafkaAdminClient, topic: str, topic_id: str) -> None:
+def follow_writes(
+    store: Store, admin: KafkaAdminClient, settings: Settings, writes: broker.Topic, topic_id: str
+) -> None:
+    """`follow_topic` and `check_ranges` for the topic of nearkin's own writes."""
+    state = store.state()
+    if set(state.topic_ids(writes.name)) - {"", writes.id}:
+        report(store, f"topic {writes.name} was recreated: events that had not been read from the old one are lost")
+        store.forget_position(settings.events_topic, WRITES)
+    store.adopt(writes.name, writes.id, state)
+    _check_ranges(store, admin, settings, writes, topic_id)
+
+
+def require_same_topic(admin: KafkaAdminClient, name: str, topic_id: str) -> broker.Topic:
     """A consumer asks by the topic's name. Only this, afterwards, shows that its answers were not a new topic's."""
-    if broker.topic_id(admin, topic) != topic_id:
-        raise Unavailable(f"topic {topic} was deleted or recreated")
+    if not (topic := broker.describe(admin, name)) or topic.id != topic_id:
+        raise Unavailable(f"topic {name} was deleted or recreated")
+    return topic
 
 
-def check_ranges(store: Store, admin: KafkaAdminClient, consumer: KafkaConsumer, topic: str, topic_id: str) -> None:
-    """Move any position that Kafka can no longer serve."""
-    stored = store.state().positions(topic)
-    partitions = partitions_of(consumer, topic)
-    firsts, ends = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
-    require_same_topic(admin, topic, topic_id)
-    for partition in partitions:
-        number, first = partition.partition, firsts[partition]
-        if (position := stored.get(number, 0)) > ends[partition]:
-            restart_truncated(store, [partition])
-        elif position < first:
-            missed = f"offsets {position} to {first - 1} of {topic} partition {number}"
-            _report(store, f"{missed} were removed by Kafka before they were read")
-            store.write([], [Span(topic, topic_id, number, position, first)])
+def check_ranges(store: Store, admin: KafkaAdminClient, settings: Settings, topic_id: str) -> None:
+    """Move any position that Kafka can no longer serve. One without a leader is left until its reader fails."""
+    _check_ranges(store, admin, settings, require_same_topic(admin, settings.events_topic, topic_id), topic_id)
 
 
 def restart_truncated(store: Store, partitions: Iterable[TopicPartition]) -> None:
     for topic, number in partitions:
-        _report(store, f"Kafka lost the end of {topic} partition {number}, which is read again from its start")
+        report(store, f"Kafka lost the end of {topic} partition {number}, which is read again from its start")
         store.forget_position(topic, number)
 
 
-def partitions_of(consumer: KafkaConsumer, topic: str) -> list[TopicPartition]:
-    return [TopicPartition(topic, number) for number in sorted(consumer.partitions_for_topic(topic))]
-
-
-def _report(store: Store, message: str) -> None:
+def report(store: Store, message: str, lost: bool = False) -> None:
     log.error(message)
     metrics.GAPS.inc()
-    store.report_gap(message)
+    store.report_gap(message, lost)
+
+
+def _check_ranges(
+    store: Store, admin: KafkaAdminClient, settings: Settings, topic: broker.Topic, topic_id: str
+) -> None:
+    name, applied = settings.events_topic, topics.committed(admin, settings)
+    stored = store.state().positions(name)
+    firsts, ends = topics.offsets(admin, topic, OffsetSpec.EARLIEST), topics.offsets(admin, topic)
+    require_same_topic(admin, topic.name, topic.id)
+    for number, first in firsts.items():
+        known_as = number if topic.name == name else WRITES
+        if (position := stored.get(known_as, 0)) > ends[number]:
+            restart_truncated(store, [TopicPartition(name, known_as)])
+        elif position < first:
+            missed = f"offsets {position} to {first - 1} of {topic.name} partition {number}"
+            report(store, f"{missed} were removed by Kafka before they were read", position < applied.get(known_as, 0))
+            store.write([], [Span(name, topic_id, known_as, position, first)])

@@ -2,7 +2,7 @@ import signal
 import threading
 
 import pytest
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
 
 from nearkin.kafka import broker
@@ -119,7 +119,7 @@ def test_a_new_topic_has_partitions_and_room_and_a_recreated_one_a_new_id(kafka,
         broker.ensure_topic(settings, topic)
         first = broker.topic_id(admin, topic)
         assert len(admin.describe_topics([topic])[0]["partitions"]) == broker.PARTITIONS
-        assert broker.message_limit(admin, topic) == broker.MAX_MESSAGE_BYTES
+        assert int(broker.configuration(admin, topic)["max.message.bytes"]) == broker.MAX_MESSAGE_BYTES
 
         admin.delete_topics([topic])
         wait_until(lambda: broker.topic_id(admin, topic) is None)
@@ -132,7 +132,7 @@ def test_the_right_to_write_is_enough_for_an_existing_topic(kafka, topic):
     with pytest.raises(Unavailable, match=f"denied access.*{topic}"):
         broker.ensure_topic(guest, topic)
     allow_guest(kafka, topic, ACLOperation.WRITE)
-    with pytest.raises(Unavailable, match="will not create it"):
+    with pytest.raises(Unavailable, match=r"will not create it.*right to Create"):
         broker.ensure_topic(guest, topic)
 
     with kafka.admin() as admin:
@@ -158,3 +158,17 @@ def test_every_codec_can_be_read(kafka, topic, codec):
     with KafkaProducer(**broker.client_options(settings), compression_type=codec) as producer:
         producer.send(topic, b"word " * 1000, partition=0).get(30)
     assert first_record(settings, topic, 0).value == b"word " * 1000
+
+
+def test_a_new_topic_takes_the_highest_limit_that_a_policy_allows(kafka, topic):
+    with broker.connect_admin(Settings(kafka=kafka.address)) as admin:
+        create, refusal = admin.create_topics, {"topics": [{"error_code": errors.PolicyViolationError.errno}]}
+
+        def under_a_policy(wanted, **options):
+            return (
+                refusal if int(wanted[topic]["configs"]["max.message.bytes"]) > 8 << 20 else create(wanted, **options)
+            )
+
+        admin.create_topics = under_a_policy
+        broker.create_if_missing(admin, topic)
+        assert broker.configuration(admin, topic)["max.message.bytes"] == str(8 << 20)

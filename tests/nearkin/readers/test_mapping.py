@@ -62,7 +62,8 @@ def test_the_id_in_a_key(key):
         ({"version_field": "rev"}, b'{"id": 1, "text": ""}', "no `rev`"),
         ({"version_field": "rev"}, b'{"id": 1, "text": "", "rev": "soon"}', "no whole number"),
         ({"meta_fields": "a.name,b.name"}, b"{}", "rename one"),
-        ({"envelope": "debezium"}, b'{"op": "t"}', "`op` is 't'"),
+        ({"envelope": "debezium"}, b'{"op": "t"}', "only by ingest"),
+        ({"envelope": "debezium"}, b'{"op": "m"}', "`op` is 'm'"),
         ({"envelope": "debezium"}, b'{"op": "c", "after": null}', "`after`"),
     ],
 )

@@ -2,60 +2,18 @@
 
 import json
 import random
-import threading
 import time
-from contextlib import contextmanager
 
 import msgspec
 import pytest
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import KafkaConsumer, TopicPartition
 
 from indexer.store.records import decode_info
-from indexer.store.store import Store
 from nearkin import Publisher
 from nearkin.kafka import broker, internals
-from nearkin.publisher import parse_receipt
 from tests.servers import wait_until
-from tests.support import Role, as_lines, fresh_settings, make_live, nearkin, planted, small_model
-from workers.ingest import fetched
-from workers.ingest.consumer import Ingest
-
-
-@pytest.fixture
-def collection(kafka, redis_server, topic):
-    return fresh_settings(redis_server.url, kafka=kafka.address, topic=topic, kafka_session_seconds=6)
-
-
-@contextmanager
-def ingesting(settings):
-    stopping = threading.Event()
-    with Store(settings) as store:
-        thread = threading.Thread(target=Ingest(settings, store, stopping).run)
-        thread.start()
-        try:
-            yield
-        finally:
-            stopping.set()
-            thread.join()
-
-
-@contextmanager
-def raw_producer(settings, **options):
-    broker.ensure_topic(settings, settings.topic)
-    producer = KafkaProducer(bootstrap_servers=settings.kafka, **options)
-    yield producer
-    producer.close()
-
-
-def publish(settings, records):
-    with Publisher(settings) as publisher:
-        for record in records:
-            publisher.add(record["id"], record["text"], title=record["title"], meta=record["meta"])
-        return parse_receipt(publisher.flush())
-
-
-def stored_ids(store):
-    return {record.id.decode() for page in store.scan() for record in page}
+from tests.support import Role, as_lines, make_live, nearkin, planted, small_model
+from tests.workers.ingest.support import ingesting, publish, raw_producer, stored_ids
 
 
 def test_two_workers_one_killed_store_every_document_once(collection, store):
@@ -130,7 +88,7 @@ def test_aborted_transactions_are_not_indexed(collection, store):
 
 
 @pytest.mark.parametrize("times", ["CreateTime", "LogAppendTime"])
-def test_whole_batches_give_the_messages_that_the_library_gives(collection, kafka, times, monkeypatch):
+def test_whole_batches_give_the_messages_that_the_library_gives(collection, kafka, times):
     with kafka.admin() as admin:
         wanted = {"num_partitions": 2, "configs": {"message.timestamp.type": times}}
         admin.create_topics({collection.topic: wanted}, wait_for_metadata=True)
@@ -145,7 +103,6 @@ def test_whole_batches_give_the_messages_that_the_library_gives(collection, kafk
             if number in (0, 500):
                 producer.flush()
     starts = {TopicPartition(collection.topic, 0): 0, TopicPartition(collection.topic, 1): 37}
-    monkeypatch.setattr(fetched, "PORTION_EVENTS", 100)
 
     def read(prepare, messages_of):
         found = {partition: [] for partition in starts}
@@ -155,24 +112,17 @@ def test_whole_batches_give_the_messages_that_the_library_gives(collection, kafk
             for partition, start in starts.items():
                 consumer.seek(partition, start)
             while polled := sum(map(len, found.values())) < 900 - 37 and consumer.poll(10_000, max_records=100):
-                for portion in messages_of(polled):
-                    assert sum(map(len, portion.values())) <= 100
-                    for partition, messages in portion.items():
-                        found[partition] += messages
+                for partition, own in polled.items():
+                    found[partition] += messages_of(own)
         return found
 
     def as_message(record):
-        return record.offset, record.timestamp, record.key, record.value, broker.NATIVE_HEADER in record.headers
+        headers = {name.encode(): value for name, value in record.headers}
+        return record.offset, record.timestamp, record.key, record.value, headers
 
-    def in_portions(polled):
-        whole.extend(record for own in polled.values() for record in own if not isinstance(record.value, bytes | None))
-        return fetched.portions(polled, starts)
-
-    whole = []
-    plain = read(lambda _: None, lambda polled: [{p: list(map(as_message, own)) for p, own in polled.items()}])
+    plain = read(lambda _: None, lambda records: map(as_message, records))
     assert [len(own) for own in plain.values()] == [450, 413]
-    assert read(internals.keep_batches_whole, in_portions) == plain
-    assert whole, "kafka-python no longer uses the hook"
+    assert read(internals.keep_batches_whole, lambda batches: [m for batch in batches for m in batch]) == plain
 
 
 def test_dead_letters_are_kept_and_replayed_without_undoing_later_events(collection, store):
