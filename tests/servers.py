@@ -23,6 +23,8 @@ from kafka.errors import KafkaError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from nearkin.kafka import broker
+
 KAFKA_LAUNCHER = Path(__file__).parents[1] / "ops" / "kafka" / "launch.py"
 _ports_given = set()
 
@@ -183,6 +185,35 @@ class KafkaServer(Server):
         ]
         accounts = [f"--add-scram={scram}=[name={self.username},password={self.password}]" for scram in scrams]
         return [f"--set={line}" for line in properties] + accounts
+
+
+class KafkaCluster:
+    """Three brokers, of which the first is the controller and has the groups. `address` is that one's."""
+
+    def __init__(self):
+        first = KafkaServer()
+        self.nodes, self.address, self.admin = [first], first.address, first.admin
+        for number in (2, 3):
+            voters = f"controller.quorum.voters=1@127.0.0.1:{first._controller_port}"
+            self.nodes.append(node := KafkaServer("process.roles=broker", f"node.id={number}", voters))
+            node._arguments.append(f"--set=listeners=PLAINTEXT://{node.address}")
+        for node in self.nodes:
+            node._arguments.append("--cluster-id=bmVhcmtpbi1jbHVzdGVyMQ")
+
+    def __enter__(self):
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self.nodes[0])
+            with self.admin() as admin:
+                broker.commits(admin, "any")  # creates the groups' topic while there is one broker to put it on
+            for node in self.nodes[1:]:
+                stack.enter_context(node)
+            with self.admin() as admin:
+                wait_until(lambda: len(admin.describe_cluster()["brokers"]) == 3, "the brokers")
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
 
 
 class RedisServer(Server):

@@ -19,8 +19,7 @@ JAVA = ["java", "-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:
 LOGGING = ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dorg.slf4j.simpleLogger.showDateTime=true"]
 
 
-def fetch_jars() -> Path:
-    pom = HERE / "pom.xml"
+def fetch_jars(pom: Path = HERE / "pom.xml") -> Path:
     jars = CACHE / f"kafka-{hashlib.sha256(pom.read_bytes()).hexdigest()[:12]}"
     if not jars.exists():
         print(f"Installing Apache Kafka's jars in {jars}", file=sys.stderr)
@@ -55,6 +54,7 @@ def main() -> None:
     parser.add_argument("--controller-port", type=int, help="the port after --port, unless given")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a broker property")
     parser.add_argument("--add-scram", action="append", default=[], help="a user, as kafka-storage takes it")
+    parser.add_argument("--cluster-id", help="the same for every node of one cluster")
     parser.add_argument("--fetch-only", action="store_true", help="install the jars and stop")
     options = parser.parse_args()
     if not shutil.which("java"):
@@ -66,7 +66,7 @@ def main() -> None:
     data = options.data.resolve()
     properties = str(write_properties(data, options.port, options.controller_port or options.port + 1, options.set))
     if not (data / "log" / "meta.properties").exists():
-        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        cluster_id = options.cluster_id or base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         users = [f"--add-scram={user}" for user in options.add_scram]
         storage = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "--config", properties, *users]
         subprocess.run([*java, *storage], check=True, stdout=subprocess.DEVNULL)
