@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from nearkin.readers.header import MAX_LINES_ABOVE_HEADER, NO_HEADER, Row, find_header
-from nearkin.readers.source import MAX_RECORD_BYTES, TOO_LONG
+from nearkin.readers.source import MAX_RECORD_BYTES, MAX_VALUES, TOO_LONG
 from nearkin.schema.errors import BadInput
 
 _MAX_HEADER_LENGTH = 1 << 20
@@ -16,6 +16,10 @@ _MAX_HEADER_LINES = 50
 _DELIMITERS = ",\t;|"
 _PROSE = re.compile(r"[,;|] |(?<=\d),(?=\d{3}\b(?!,))")  # where a delimiter is more likely punctuation
 _LINES_JUDGED = 100
+
+
+class _TooManyCells(csv.Error):
+    pass
 
 
 class DelimitedRows:
@@ -29,7 +33,7 @@ class DelimitedRows:
         self._line = 1
         self._unread: deque[str] = deque()
         self._row_lines: list[str] = []
-        self._row_length = 0
+        self._row_length = self._row_cells = 0
         self._reread_length = 0
         self._columns, self._spaced, self._quotes_rightly = 0, False, False
         self._id_column: int | None = None
@@ -74,12 +78,15 @@ class DelimitedRows:
         reader = csv.reader(iter(self._next_line, None), delimiter=self.delimiter, strict=True, skipinitialspace=True)
         while True:
             self._line += len(self._row_lines)
-            self._row_lines, self._row_length = [], 0
+            self._row_lines, self._row_length, self._row_cells = [], 0, 0
             try:
                 cells = next(reader, None)
-            except csv.Error:
+            except csv.Error as error:
                 self._reread_all_but_first()
                 reader = csv.reader(iter(self._next_line, None), reader.dialect)
+                if isinstance(error, _TooManyCells):
+                    yield self._line, BadInput(f"a row is over the limit of {MAX_VALUES:,} delimiters")
+                    continue
                 if self.delimiter != "\t":
                     yield self._line, BadInput('a quote is not closed, or one inside a cell is not doubled ("")')
                     continue
@@ -123,8 +130,10 @@ class DelimitedRows:
             return None
         self._row_lines.append(line)
         self._row_length += len(line)
-        if self._row_length > MAX_RECORD_BYTES:
-            raise csv.Error
+        if self._row_length > MAX_VALUES:
+            self._row_cells += line.count(self.delimiter) + 1
+            if self._row_cells > MAX_VALUES or self._row_length > MAX_RECORD_BYTES:
+                raise _TooManyCells if len(self._row_lines) == 1 else csv.Error
         return line
 
     def _reread_all_but_first(self) -> None:

@@ -1,18 +1,20 @@
 """A file's JSON record as an event. Files come from pandas and databases, so they get more leeway than a topic."""
 
 import json
+import re
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from nearkin.readers.source import NOT_UTF8, Source, is_deleted, with_hint
+from nearkin.readers.source import MAX_VALUES, NOT_UTF8, Source, is_deleted, with_hint
 from nearkin.schema import events
 from nearkin.schema.errors import BadInput
 from nearkin.schema.events import Event, MissingField
 
 _EXACT_FLOATS = 2**53
 _MAX_LEFT_OUT = 30
+_VALUES = rb'(?:(?:[^",\[{]++|"(?:[^"\\]++|\\.)*+")*+[,\[{]){%d}+'
 # Passes a record that has an event's fields alone, without making their values.
 _only_known_fields = msgspec.json.Decoder(
     msgspec.defstruct(
@@ -86,6 +88,8 @@ class Fields:
 
 def parse(value: bytes) -> Any:
     """Python and pandas write a missing value as NaN, which is no JSON."""
+    if len(value) > MAX_VALUES and re.match(_VALUES % (MAX_VALUES + 1), value):
+        raise BadInput(f"a record is over the limit of {MAX_VALUES:,} values")
     try:
         return events.parse_json(value)
     except BadInput as error:

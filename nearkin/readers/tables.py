@@ -19,6 +19,7 @@ from nearkin.schema import events
 from nearkin.schema.errors import BadInput
 from nearkin.schema.events import Event
 
+MAX_COLUMNS = 16_384  # as in Excel
 _DELETED = "deleted"
 _WHOLE = re.compile(r"(-?[0-9]{1,15})(?:[.,]0)?")
 _ROUNDED_ID = re.compile(r"[0-9](?:[.,][0-9]+)?[Ee]\+[0-9]+")
@@ -54,6 +55,8 @@ class Table:
         mapping, names = self.mapping, [name for name in header if name]
         if _undecoded(header) or "\0" in "".join(header):
             raise BadInput(NOT_UTF8)
+        if len(header) > MAX_COLUMNS:
+            raise BadInput(f"{len(header):,} columns are over the limit of {MAX_COLUMNS:,}")
         chosen = [mapping.id] * self._source.need_id + [mapping.title, mapping.label, mapping.version]
         wanted = [name for name in chosen if name not in ("id", "title", "label", "version")]
         wanted += [*mapping.text, *(column for _, column in mapping.meta)]

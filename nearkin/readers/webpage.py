@@ -56,7 +56,8 @@ def article(data: bytes) -> Content:
     page.unwrap_tags(["figure", "figcaption"])  # the extractor drops their words
     main = page.css_first("main, [role=main]")
     content = main if (text := _text(main)) else page.body
-    text, cleaned = text or _text(content), (content and content.html) or ""
+    text = joined([text or _text(content)], "")
+    cleaned = (content and content.html) or ""
     # It also takes a lone letter of an Asian script for an icon, so each gets a companion for the while.
     cleaned = _LONE_CHARACTER.sub("\\g<0>\u2060", cleaned)
     found = extract_plain_text(cleaned, main_content=True, comments=False, alt_texts=False, list_bullets=False)
@@ -110,14 +111,17 @@ def _pieces(data: bytes) -> Iterator[bytes]:
 
 def _parsed(data: bytes) -> "LexborHTMLParser":
     """Without what is not seen, and with white space wherever words look apart."""
-    from selectolax.lexbor import LexborHTMLParser
+    from selectolax.lexbor import LexborHTMLParser, SelectolaxError
 
     _check_depth(data)
     try:
         data.decode()
     except UnicodeDecodeError:
         raise BadInput(f"declares no other charset, and is {NOT_UTF8}") from None
-    page = LexborHTMLParser(_SELF_CLOSED.sub(b"", data))
+    try:
+        page = LexborHTMLParser(_SELF_CLOSED.sub(b"", data))
+    except SelectolaxError:
+        raise MemoryError from None  # any bytes at all are HTML
     for node in reversed(page.css(f"{_UNSEEN}, {_FURNITURE}")):
         node.decompose(recursive=False)
     for node in page.css(_BLOCKS):

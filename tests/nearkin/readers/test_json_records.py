@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from nearkin.readers import Note, Refusal, json_records, json_splitter
+from nearkin.readers import Note, Refusal, json_fields, json_records, json_splitter
 from nearkin.schema.events import Event
 
 A, B = '{"id": 1, "text": "é ]}"}', '{"id": "b", "text": ""}'
@@ -116,3 +116,10 @@ def test_long_and_endless_records(read_file, monkeypatch):
     assert ([first, last], long.source) == (BOTH, "d.jsonl:2")
     assert "line 4 runs past" in endless.reason
     assert "over the limit" in read_file("d.json", "[" * 5000)[0].reason
+
+
+def test_a_record_of_too_many_values_is_never_parsed(read_file, monkeypatch):
+    monkeypatch.setattr(json_fields, "MAX_VALUES", 100)
+    records = [{"id": 1, "text": "", "a": [[]] * 60}, {"id": 2, "text": '",[{' * 200, "a": [0] * 90}]
+    refusal, last = read_file("d.json", json.dumps(records))
+    assert ("values" in refusal.reason, last.id) == (True, "2")

@@ -152,3 +152,10 @@ def test_prose_of_several_lines_is_no_stray_quote(read_file, delimiter):
     texts = [f"a {''.join(rng.choices(words, k=12))}z" for _ in range(500)]
     csv.writer(saved, delimiter=delimiter).writerows([("id", "text"), *enumerate(texts)])
     assert [event.text for event in read_file("d.csv", saved.getvalue())] == texts
+
+
+def test_a_row_of_too_many_cells_is_never_split(read_file, monkeypatch):
+    monkeypatch.setattr(delimited, "MAX_VALUES", 100)
+    refusal, last = read_file("d.csv", f"id,text\n1,a{',' * 200}\n2,{'b' * 200}")
+    assert ("over the limit" in refusal.reason, last.id) == (True, "2")
+    assert "columns are over the limit" in read_file("d.csv", "id,text" + "," * 20_000)[0].reason
