@@ -8,6 +8,7 @@ from nearkin.readers import epub, markup, pdf, streams, webpage, word
 from nearkin.readers.source import Content, Item, Note, library_errors
 from nearkin.schema import events
 
+VERSION = 1  # raise it when a file would give another document, so that `sync` reads every file again
 MAX_TITLE_LENGTH = 500
 PLAIN = (".txt", ".text", ".rst", "")
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from nearkin.readers import documents, json_records, streams, tables, workbooks
 from nearkin.readers.children import Children
+from nearkin.readers.folders import shown, suffix_of, walk, without_gz
 from nearkin.readers.mapping import Mapping
 from nearkin.readers.source import Item, Note, Refusal, Skipped, Source
 from nearkin.schema.errors import BadInput
@@ -27,7 +28,6 @@ _STREAMED: dict[str, Callable[[Source], Iterator[Item]]] = {
 _WORKBOOKS = (".xlsx", ".xlsm")
 _SUFFIXES = [*_STREAMED, *_WORKBOOKS, *documents.SUFFIXES]
 _RISKY = {*_WORKBOOKS, *documents.SUFFIXES} - {*documents.PLAIN}  # a library parses these whole
-_HIDDEN = (".", "~$")  # the second is Office's lock file
 
 OnBytes = Callable[[int], None]
 
@@ -70,7 +70,7 @@ def _in_order(
         for entry in entries:
             if not isinstance(entry, str):
                 ahead.append([entry])
-            elif _suffix(entry) in _RISKY:
+            elif suffix_of(entry) in _RISKY:
                 size = _size(entry) or 0
                 ahead.append(_awaited(entry, children.submit(entry, size), partial(on_bytes, size)))
             else:
@@ -85,7 +85,7 @@ def _awaited(path: str, results: Iterator[Item], on_done: Callable[[], None]) ->
     try:
         yield from results
     except BadInput as error:
-        yield Refusal(_shown(path), str(error))
+        yield Refusal(shown(path), str(error))
     on_done()
 
 
@@ -105,8 +105,8 @@ def _counted(path: str, read_file: Callable[..., Iterator[Item]], on_bytes: OnBy
 def _read_file(
     mapping: Mapping, need_id: bool, encoding: str | None, path: str, on_bytes: OnBytes | None = None
 ) -> Iterator[Item]:
-    name = "stdin" if path == STDIN else _shown(path)
-    suffix = _suffix(path) or (".jsonl" if _size(path) is None else "")
+    name = "stdin" if path == STDIN else shown(path)
+    suffix = suffix_of(path) or (".jsonl" if _size(path) is None else "")
     file: Any
     try:
         if suffix not in _SUFFIXES:
@@ -121,7 +121,7 @@ def _read_file(
             elif suffix in _WORKBOOKS:
                 items = workbooks.read(Source(name, file_id(path), streams.seekable(file), mapping, need_id))
             else:
-                items = documents.read(file, suffix, encoding, name, file_id(path), _without_gz(path).stem)
+                items = documents.read(file, suffix, encoding, name, file_id(path), without_gz(path).stem)
             yield next(items, None) or Note(name, "it holds no records")
             yield from items
     except BadInput as error:
@@ -136,28 +136,14 @@ def _entries(paths: Sequence[str]) -> Iterator[str | Refusal | Skipped]:
             if path != STDIN:
                 os.stat(path)  # noqa: PTH116 (Path("") would be the current directory)
         except OSError as error:
-            raise BadInput(f"cannot read {_shown(path)}: {error.strerror}") from None
+            raise BadInput(f"cannot read {shown(path)}: {error.strerror}") from None
     return (entry for path in paths for entry in (_walk(path) if path != STDIN and Path(path).is_dir() else [path]))
 
 
 def _walk(folder: str) -> Iterator[str | Refusal | Skipped]:
-    try:
-        children = sorted(os.scandir(folder), key=lambda child: child.name)
-    except OSError as error:
-        yield Refusal(_shown(folder), f"cannot be read: {error.strerror}")
-        return
-    for child in children:
-        if child.name.startswith(_HIDDEN):
-            continue
-        if child.is_symlink():
-            # A link in an unpacked upload could point at any private file of this machine.
-            yield Skipped(_shown(child.path), "a link: name it to add it")
-        elif child.is_dir():
-            yield from _walk(child.path)
-        elif child.is_file() and _suffix(child.path) in _SUFFIXES:
-            yield child.path
-        else:
-            yield Skipped(_shown(child.path), "not a type that nearkin reads")
+    for entry in walk(folder):
+        unread = isinstance(entry, str) and suffix_of(entry) not in _SUFFIXES
+        yield Skipped(shown(str(entry)), "not a type that nearkin reads") if unread else entry
 
 
 def _size(path: str) -> int | None:
@@ -165,16 +151,3 @@ def _size(path: str) -> int | None:
         return Path(path).stat().st_size if path != STDIN and Path(path).is_file() else None
     except OSError:
         return 0
-
-
-def _without_gz(path: str) -> Path:
-    return Path(path[:-3] if path.lower().endswith(".gz") else path)
-
-
-def _suffix(path: str) -> str:
-    return _without_gz(path).suffix.lower()
-
-
-def _shown(path: str) -> str:
-    """A file's name may hold bytes that cannot be printed."""
-    return path.encode(errors="backslashreplace").decode()

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from workers.cli import check, classification, demo, documents, evaluate, models, queries, roles, status
+from workers.cli import check, classification, demo, documents, evaluate, models, queries, roles, status, sync
 from workers.cli.options import with_settings
 
 FIELDS = ("id_field", "text_field", "title_field", "label_field", "version_field", "meta_fields")
@@ -31,6 +31,7 @@ def _version(version: Annotated[bool, typer.Option("--version", help="Show the v
 for command in (
     with_settings(demo.demo, "teacher"),
     with_settings(documents.add, *FIELDS, "encoding", "teacher"),
+    with_settings(sync.sync, "encoding", "teacher"),
     with_settings(documents.patch),
     with_settings(documents.delete),
     with_settings(queries.related, *FIELDS[:3], "encoding"),
