@@ -76,16 +76,37 @@ def test_the_report_stands_alone_and_keeps_users_text_as_text(evaluation):
     assert sorted(label.text() for label in page.css(".legend bdi")) == sorted(AWKWARD)
     assert all(image.attributes["src"].startswith("data:image/") for image in page.css("img"))
     assert len(page.css("img")) == 1 + 3 + 2 + len(evaluation.model.info["losses"])
-    assert [len(page.css(f"#{table} tr")) for table in ("scores", "confusion", "stages")] == [9, 7, 5]
+    assert [len(page.css(f"#{table} tr")) for table in ("scores", "confusion", "stages")] == [9, 8, 5]
     assert len(page.css(".example li")) == 6 * 3 * 5
     assert page.css("#scores tr")[1].css("td")[0].text() == f"{evaluation.summary.scores['ranked']['half@10']:.3f}"
 
 
-def test_many_and_partial_labels():
-    events = [Event(str(n), planted_text(n), label=f"label {n % 48}" if n % 5 else None) for n in range(200)]
-    found = evaluate(events)
+@pytest.fixture(scope="module")
+def found():
+    """Many long labels that begin alike, and some documents without one."""
+    label = "Customer support / Billing and payments / Refunds_and_chargebacks_for_enterprise_accounts / {}".format
+    return evaluate(Event(str(n), planted_text(n), label=label(n % 48) if n % 5 else None) for n in range(200))
+
+
+@pytest.mark.parametrize(("media", "width"), [("screen", 375), ("screen", 1200), ("print", 700)])
+def test_the_report_is_whole_and_legible_on_a_phone_and_on_paper(found, page, media, width):
+    def every(selector, script):
+        return page.locator(selector).evaluate_all(f"all => all.map(each => {script})")
+
+    page.set_viewport_size({"width": width, "height": 800})
+    page.emulate_media(media=media)
+    page.set_content(render(found, "many"))
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    assert media == "screen" or set(every(".scrolls", "each.scrollWidth - each.clientWidth")) == {0}
+    assert set(every(".bars div, .swatch, .confusion td", "getComputedStyle(each).printColorAdjust")) == {"exact"}
+    assert set(every(".confusion bdi, .legend bdi, .label", "each.scrollWidth - each.clientWidth")) == {0}
+    assert min(every("img[src*=svg]", "40 / 3 * each.clientWidth / each.naturalWidth")) > 9  # 10 pt, in pixels
+    assert all(words in page.inner_text("body") for words in ("True label ↓", "Predicted label", "% given another"))
+
+
+def test_many_and_partial_labels(found):
     assert "Only the 160 labelled documents" in found.summary.notes[0]
-    rows = LexborHTMLParser(render(found, "")).css("#confusion tr")[1:]
+    rows = LexborHTMLParser(render(found, "")).css("#confusion tr")[2:]
     assert (len(rows), rows[-1].css_first("th").text()) == (21, "the rest")
     assert sum(int(row.css("th")[-1].text()) for row in rows) == found.summary.queries["labels"]
 

@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from dbn.kernels.compiled import Array
 
 _OURS = {"ranked": "#c2410c", "vector": "#1d4ed8", "bits": "#047857"}
-_THEIRS = ("#111827", "#6b7280", "#a8a29e", "#a78bfa")
+_THEIRS = ("#111827", "#6b7280", "#a8a29e", "#a78bfa", "#be185d")
 _INK, _RULE = "#374151", "#e5e7eb"
 _OUTLYING_PERCENT = 0.5
 
@@ -24,8 +24,9 @@ def method_colours(methods: Sequence[str]) -> dict[str, str]:
     return _OURS | dict(zip((method for method in methods if method not in _OURS), _THEIRS, strict=False))
 
 
-def label_curves(ks: Sequence[int], shares: Mapping[str, Sequence[float]], chance: float) -> str:
-    figure, axes = _chart(11, 4.4)
+def label_curves(ks: Sequence[int], shares: Mapping[str, Sequence[float]], chance: float, narrow: bool) -> str:
+    """An image's text shrinks with it, so a phone gets a `narrow` one."""
+    figure, axes = _chart(3.7, 4.2) if narrow else _chart(8.5, 3.8)
     colours = method_colours(list(shares))
     for method, curve in shares.items():
         ours = method in _OURS
@@ -36,12 +37,12 @@ def label_curves(ks: Sequence[int], shares: Mapping[str, Sequence[float]], chanc
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.set_xlabel("nearest neighbours", color=_INK)
     axes.set_ylabel(f"with the query's label (chance: {chance:.0%})", color=_INK)
-    figure.legend(loc="outside right center", frameon=False)
+    figure.legend(loc="outside lower center" if narrow else "outside right center", ncols=1 + 2 * narrow, frameon=False)
     return _url(figure, "svg")
 
 
 def loss_curve(losses: Sequence[float]) -> str:
-    figure, axes = _chart(3.8, 2.1)
+    figure, axes = _chart(3.3, 1.9)
     axes.plot(range(1, len(losses) + 1), losses, ".-", color=_OURS["vector"])
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     axes.ticklabel_format(useOffset=False)

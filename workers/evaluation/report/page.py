@@ -64,7 +64,7 @@ def _label_sections(evaluation: Evaluation) -> dict[str, Any]:
     voted = measures.votes(found[:, :_VOTERS])
     counts = measures.confusion(own, voted, min(len(split.label_names), len(_COLOURS)))
     return {
-        "curves": charts.label_curves(split.ks, curves, summary.chance[TOPIC]),
+        "curves": [charts.label_curves(split.ks, curves, summary.chance[TOPIC], narrow) for narrow in (False, True)],
         "confusion": counts.tolist(),
         "has_rest": bool(counts[-1].any() or counts[:, -1].any()),
         "voters": _VOTERS,
