@@ -1,12 +1,11 @@
 """The same calls for a program without an event loop."""
 
 import functools
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from nearkin.client.calls import AsyncClient
 from nearkin.client.connection import BlockingConnection
-from nearkin.schema.queries import Document
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -28,6 +27,21 @@ def _blocking(call: Callable[Concatenate[AsyncClient, P], Awaitable[T]]) -> "Cal
     @functools.wraps(call)
     def method(self: "Client", /, *arguments: Any, **named: Any) -> T:
         return _result(call(self._calls, *arguments, **named))
+
+    return method
+
+
+def _iterating(
+    call: Callable[Concatenate[AsyncClient, P], AsyncGenerator[T, None]],
+) -> "Callable[Concatenate[Client, P], Iterator[T]]":
+    @functools.wraps(call)
+    def method(self: "Client", /, *arguments: Any, **named: Any) -> Iterator[T]:
+        items = call(self._calls, *arguments, **named)
+        try:
+            while (item := _result(anext(items, None))) is not None:
+                yield item
+        finally:
+            _result(items.aclose())
 
     return method
 
@@ -62,16 +76,10 @@ class Client:
     document = _blocking(AsyncClient.document)
     duplicates = _blocking(AsyncClient.duplicates)
     status = _blocking(AsyncClient.status)
+    key = _blocking(AsyncClient.key)
     close = _blocking(AsyncClient.close)
-
-    def codes(self) -> Iterator[Document]:
-        """Every document with its codes, in no order, as they arrive."""
-        documents = self._calls.codes()
-        try:
-            while document := _result(anext(documents, None)):
-                yield document
-        finally:
-            _result(documents.aclose())
+    codes = _iterating(AsyncClient.codes)
+    list = _iterating(AsyncClient.list)
 
     def __enter__(self) -> Self:
         return self

@@ -1,5 +1,6 @@
 """Every call, written once, as a coroutine."""
 
+import builtins
 from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing
 from typing import Any, Self
@@ -13,12 +14,13 @@ from nearkin.schema import messages
 from nearkin.schema.classification import Categories, CategoryQuery, Distribution, Prediction, Subject, TopicList
 from nearkin.schema.errors import BadInput, Unavailable
 from nearkin.schema.events import from_record
-from nearkin.schema.messages import WAIT_SECONDS, Refusal, Refused, ServiceStatus, Written
-from nearkin.schema.queries import Answer, By, Document, Query, checked, checked_query
+from nearkin.schema.messages import WAIT_SECONDS, Listed, Refusal, Refused, ServiceStatus, Written
+from nearkin.schema.queries import MAX_RESULTS, Answer, By, Document, Query, checked, checked_query
 
 Id = str | int | UUID
+Conditions = dict[str, Any] | Sequence[str]
 
-_CHECK_SECONDS = 600
+_LONG_SECONDS = 600
 
 
 class AsyncClient:
@@ -38,7 +40,7 @@ class AsyncClient:
         like: Sequence[Id] = (),
         unlike: Sequence[Id] = (),
         exclude: Sequence[Id] = (),
-        where: dict[str, Any] | Sequence[str] | None = None,
+        where: Conditions | None = None,
         k: int = 10,
         offset: int = 0,
         by: By = "ranked",
@@ -57,7 +59,7 @@ class AsyncClient:
         )
         return await self._connection.call("POST", "/related", Answer, body=query)
 
-    async def related_many(self, queries: Iterable[Query]) -> list[Answer]:
+    async def related_many(self, queries: Iterable[Query]) -> builtins.list[Answer]:
         """Answers in order, all from one model. One unknown id fails the whole batch."""
         batch = messages.Batch(list(queries))
         return (await self._connection.call("POST", "/related", messages.Answers, body=batch)).answers
@@ -67,7 +69,7 @@ class AsyncClient:
         query = checked(CategoryQuery, msgspec.json.decode(json_of({"id": id, "text": text, "why": why})))
         return await self._connection.call("POST", "/classify", Prediction, body=query)
 
-    async def classify_many(self, queries: Iterable[CategoryQuery]) -> list[Prediction]:
+    async def classify_many(self, queries: Iterable[CategoryQuery]) -> builtins.list[Prediction]:
         """Answers in order, all from one model. One unknown id fails the whole batch."""
         batch = messages.CategoryBatch(list(queries))
         return (await self._connection.call("POST", "/classify", messages.Predictions, body=batch)).answers
@@ -86,7 +88,7 @@ class AsyncClient:
     async def check(self, *, sweep: bool = False) -> Checkup:
         """Whether the collection is enough to learn from. The sweep trains on the server, and needs the write key."""
         method, path = ("POST", "/check/sweep") if sweep else ("GET", "/check")
-        return await self._connection.call(method, path, Checkup, waiting=_CHECK_SECONDS)
+        return await self._connection.call(method, path, Checkup, waiting=_LONG_SECONDS)
 
     async def add(
         self,
@@ -107,8 +109,18 @@ class AsyncClient:
         """Change some keys of a document's `meta`. None removes a key."""
         return await self.write([{"id": id, "patch": True, "meta": meta, "version": version}], wait=wait)
 
-    async def delete(self, id: Id, *, version: int | None = None, wait: bool = False) -> str:
-        return await self.write([{"id": id, "deleted": True, "version": version}], wait=wait)
+    async def delete(
+        self, id: Id | None = None, *, where: Conditions | None = None, version: int | None = None, wait: bool = False
+    ) -> str:
+        """Delete one document, or all that meet the conditions."""
+        if where is None:
+            return await self.write([{"id": id, "deleted": True, "version": version}], wait=wait)
+        if id is not None or version is not None:
+            raise BadInput("delete either by `id`, with an optional `version`, or by `where`")
+        written = await self._connection.call(
+            "POST", "/delete", Written, {"wait": wait}, {"where": where}, _LONG_SECONDS
+        )
+        return self._receipt(written)
 
     async def write(self, records: Iterable[dict[str, Any]], *, wait: bool = False) -> str:
         """Send up to 10,000 events in one request. If some are bad, it writes the rest and raises `Refused`."""
@@ -128,9 +140,7 @@ class AsyncClient:
             written.refused = error.refused
         if refused := refused + [Refusal(positions[each.position], each.reason) for each in written.refused]:
             raise Refused.among(sorted(refused, key=lambda each: each.position), written.written)
-        if written.searchable is False:
-            raise Unavailable(f"written, but not searchable at {self.address} after {WAIT_SECONDS} s")
-        return written.receipt
+        return self._receipt(written)
 
     async def wait(self, receipt: str, seconds: float = WAIT_SECONDS) -> None:
         """Block until the writes of a receipt, from here or from `Publisher.flush`, are searchable."""
@@ -149,12 +159,30 @@ class AsyncClient:
                 for document in page:
                     yield document
 
-    async def duplicates(self) -> list[list[str]]:
+    async def duplicates(self) -> builtins.list[list[str]]:
         """The groups of copies, largest first."""
         return (await self._connection.call("GET", "/duplicates", messages.Duplicates)).groups
 
     async def status(self) -> ServiceStatus:
         return await self._connection.call("GET", "/status", ServiceStatus)
+
+    async def list(self, where: Conditions | None = None) -> AsyncGenerator[Listed, None]:
+        """The documents that meet the conditions, in no order, fetched a page at a time."""
+        after = None
+        while True:
+            asked = {"where": where, "after": after, "limit": MAX_RESULTS}
+            page = await self._connection.call("POST", "/list", messages.Page, body=asked)
+            for document in page.documents:
+                yield document
+            if (after := page.next) is None:
+                return
+
+    async def key(self, where: Conditions, expires: str | float | None = None) -> str:
+        """A key that reads only the documents that meet the conditions. It is made here, without a request."""
+        from nearkin.schema.keys import scoped_key
+
+        selection = checked(messages.Selection, msgspec.json.decode(json_of({"where": where})))
+        return scoped_key(self._connection.key, selection.where, expires)
 
     async def close(self) -> None:
         await self._connection.close()
@@ -164,3 +192,8 @@ class AsyncClient:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+    def _receipt(self, written: Written) -> str:
+        if written.searchable is False:
+            raise Unavailable(f"written, but not searchable at {self.address} after {WAIT_SECONDS} s")
+        return written.receipt

@@ -16,7 +16,7 @@ from nearkin.settings import without_credentials
 T = TypeVar("T")
 
 _CONNECT_SECONDS = 5
-_WRITES = {("POST", "/documents"), ("POST", "/check/sweep")}
+_WRITES = {("POST", "/documents"), ("POST", "/delete"), ("POST", "/check/sweep")}
 _ERRORS = {
     "unknown_document": UnknownDocument,
     "unavailable": Unavailable,
@@ -33,6 +33,7 @@ class Connection:
         self.address, self._timeout = without_credentials(url), timeout
         read_key, write_key = (key or os.environ.get(f"NEARKIN_{side}_KEY") for side in ("READ", "WRITE"))
         self._reading, self._writing = _headers(read_key or write_key), _headers(write_key or read_key)
+        self.key = read_key or write_key
         base = _base_url(url)
         # A proxy that the environment names would reach its own loopback, not this machine's.
         self._http = self._http_class(base_url=base, trust_env=base.host not in ("127.0.0.1", "localhost", "::1"))

@@ -8,8 +8,9 @@ import msgspec
 from msgspec import Meta
 
 from nearkin.schema.classification import CategoryQuery, Prediction
+from nearkin.schema.conditions import Where
 from nearkin.schema.errors import BadInput
-from nearkin.schema.queries import Answer, Query
+from nearkin.schema.queries import MAX_RESULTS, Answer, Query
 
 MAX_BODY_BYTES = 64 << 20
 MAX_QUERIES = 1000
@@ -85,17 +86,48 @@ class Duplicates(msgspec.Struct):
     groups: list[list[str]]
 
 
+class Listing(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """`after` is the `next` of the page before."""
+
+    where: Where | None = []
+    after: str | None = None
+    limit: Annotated[int, Meta(ge=1, le=MAX_RESULTS)] = 100
+
+
+class Listed(msgspec.Struct):
+    id: str
+    title: str | None
+    meta: dict[str, Any] | None
+    label: str | None
+
+
+class Page(msgspec.Struct):
+    """`total` counts the documents of all pages. `next` is null on the last."""
+
+    total: int
+    documents: list[Listed]
+    next: str | None
+
+
+class Selection(msgspec.Struct, forbid_unknown_fields=True):
+    where: Where
+
+
 class ReplicaStatus(msgspec.Struct):
-    """`staleness` is the seconds since the index was last known to hold all that the store did."""
+    """`staleness` is the seconds since the index was last known to hold all that the store did.
+
+    `revision` changes whenever a document does.
+    """
 
     ready: bool
     model: str | None = None
     documents: int = 0
     staleness: float | None = None
+    revision: int = 0
 
 
 class ServiceStatus(msgspec.Struct):
-    """`collection` is what `nearkin status --json` prints. While Redis or Kafka is down, `problem` takes its place."""
+    """`collection` is what `nearkin status --json` prints. It is null while Redis or Kafka is down."""
 
     replica: ReplicaStatus
     collection: dict[str, Any] | None

@@ -20,12 +20,12 @@ class Budget:
         self._uncounted: int | None = None
         self._released = asyncio.Event()
 
-    async def hold(self, holder: int, size: int) -> None:
+    async def hold(self, holder: int, size: int, patient: bool = True) -> None:
         """Raise what `holder` has to `size`, once there is room. Raises `Unavailable` rather than wait without end."""
         if size <= max(FREE_BYTES, held := self._held.get(holder, 0)):
             return
         try:
-            async with asyncio.timeout(QUEUE_SECONDS):
+            async with asyncio.timeout(QUEUE_SECONDS * patient):
                 while self.free - (size - held) < size and self._uncounted != holder:
                     if self._uncounted is None:
                         self.release(holder)
@@ -33,7 +33,7 @@ class Budget:
                     else:
                         await self._released.wait()
         except TimeoutError:
-            raise Unavailable(f"too busy: other large requests held the memory for {QUEUE_SECONDS} s") from None
+            raise Unavailable("too busy: other large requests hold the memory that this one needs") from None
         if self._uncounted != holder:
             self.free -= size - held
             self._held[holder] = size

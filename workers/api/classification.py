@@ -61,7 +61,7 @@ async def _classify(request: Request, asked: CategoryQuery | CategoryBatch) -> R
     pool = service.pool_for(bulky, reads_redis=any(query.why and query.id is not None for query in queries))
     answers = map(parts_of, categories.classify(searcher, queries))
     parts = batch_of(answers) if isinstance(asked, CategoryBatch) else chain.from_iterable(answers)
-    return Reply(await build(request, pool, parts), staleness)
+    return Reply(await build(request, pool, parts, patient=bulky), staleness)
 
 
 async def _distribution(request: Request, subject: Subject) -> Reply[Distribution]:

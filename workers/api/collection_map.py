@@ -8,12 +8,14 @@ import numpy as np
 from msgspec import Meta
 
 from dbn.kernels.compiled import Array
+from dbn.model.topics import Topics
+from indexer.index.snapshot import Snapshot
 from indexer.search.probe import probes_of
 from indexer.search.searcher import Searcher
-from indexer.store.records import decode_info
 from nearkin.schema.events import MAX_TEXT_BYTES
 from nearkin.schema.queries import MAX_RESULTS
 from workers.api import projection
+from workers.api.titles import title_of
 
 MAX_POINTS = 2500
 _TITLE_CHARACTERS = 160
@@ -74,13 +76,12 @@ class _Layout(NamedTuple):
 
 class _Documents(NamedTuple):
     ids: list[str]
-    infos: list[bytes | bytearray]
+    titles: list[str | None]
     vectors: Array
     topics: list[int | None]
 
     def points(self, layout: _Layout) -> list[Point]:
-        titles = (title and title[:_TITLE_CHARACTERS] for title in (decode_info(info).title for info in self.infos))
-        return list(map(Point, self.ids, titles, layout.places_of(self.vectors), self.topics))
+        return list(map(Point, self.ids, self.titles, layout.places_of(self.vectors), self.topics))
 
 
 class CollectionMap:
@@ -92,7 +93,7 @@ class CollectionMap:
 
     def map(self, searcher: Searcher) -> Map:
         index, sample = searcher.snapshot, _sample(searcher)
-        topics = index.model.topics if index.model else None
+        topics = _topics(index)
         names = [Topic(number, topics.name(number)) for number in range(len(topics))] if topics else []
         return Map(index.model_name, len(index), sample.points(self._layout_for(searcher, sample)), names)
 
@@ -117,6 +118,11 @@ class CollectionMap:
             return layout
 
 
+def _topics(snapshot: Snapshot) -> Topics | None:
+    """Their words come from every document, hidden or not."""
+    return snapshot.model.topics if snapshot.model and not snapshot.filtered else None
+
+
 def _sample(searcher: Searcher) -> _Documents:
     """The documents whose ids hash lowest: the same on every replica, and changed little by an upload."""
     index = searcher.snapshot
@@ -128,7 +134,8 @@ def _sample(searcher: Searcher) -> _Documents:
 
 def _documents(searcher: Searcher, rows: list[int]) -> _Documents:
     index = searcher.snapshot
-    codes, topics = index.codes(rows), index.model.topics if index.model else None
+    codes, topics = index.codes(rows), _topics(index)
     main = topics.nearest(codes)[0].tolist() if topics else [-1] * len(rows)
-    ids, infos = [index.ids[row].decode() for row in rows], [index.infos[row] for row in rows]
-    return _Documents(ids, infos, codes.vectors, [None if each < 0 else each for each in main])
+    ids = [index.ids[row].decode() for row in rows]
+    titles = [(title := title_of(index, row)) and title[:_TITLE_CHARACTERS] for row in rows]
+    return _Documents(ids, titles, codes.vectors, [None if each < 0 else each for each in main])

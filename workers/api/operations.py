@@ -35,10 +35,12 @@ async def readyz(request: Request) -> Reply[Health]:
     return Reply(parts_of(Health(True)), replica.staleness)
 
 
-@get("/status", access=Access.READ)
+@get("/status", access=Access.SCOPED)
 async def status(request: Request) -> ServiceStatus:
     """The state of this replica and of the collection."""
     service = request.service
+    if request.where:
+        return ServiceStatus(await service.searching.run(_scoped_status, request), None, None)
     found = await service.status.result()
     if isinstance(found, Unavailable):
         return ServiceStatus(_replica_status(service.replica), None, str(found))
@@ -64,7 +66,15 @@ def _replica_status(replica: Replica) -> ReplicaStatus:
     if not replica.ready:
         return ReplicaStatus(False)
     index = replica.searcher().snapshot
-    return ReplicaStatus(True, index.model_name, len(index), round(replica.staleness, 3))
+    return ReplicaStatus(True, index.model_name, len(index), round(replica.staleness, 3), replica.revision)
+
+
+def _scoped_status(request: Request) -> ReplicaStatus:
+    """Neither the count nor the revision may follow hidden documents. An edit moves a document to a new row."""
+    if (found := _replica_status(request.service.replica)).ready:
+        snapshot = request.searcher().snapshot
+        found.documents, found.revision = len(snapshot), hash(snapshot.alive.nonzero()[0].tobytes()) % 2**48
+    return found
 
 
 def _measure_redis(primaries: list[dict[str, Any]] | Unavailable) -> None:

@@ -12,7 +12,7 @@ from workers.api.problems import ERRORS
 from workers.observability import metrics
 
 PATIENCE_SECONDS = 30.0
-_LOOKS = 6  # in that time
+_LOOKS = 15  # in that time
 _LEAST_BYTES = 256 << 10  # of a request in that time, or a trickle could hold a body's memory for days
 # httptools refuses an address over 64 KiB, but only once it has it all, and keeps headers without any limit.
 _MAX_HEAD_BYTES = 128 << 10
@@ -94,7 +94,7 @@ class BoundedProtocol(HttpToolsProtocol):
             self._received = self._slow_looks = 0
         if self._deaf_looks >= _LOOKS:
             self.transport.abort()
-        elif self._slow_looks > _LOOKS:
+        elif self._slow_looks >= _LOOKS:
             self._refuse(408, f"the request stalled: less than {_LEAST_BYTES >> 10} KiB came in {PATIENCE_SECONDS:g} s")
 
     def _awaits_request(self) -> bool:

@@ -15,20 +15,20 @@ from nearkin.schema.queries import MAX_RESULTS, Answer, By, Query
 from workers.api.guard import Access
 from workers.api.parameters import from_address
 from workers.api.problems import too_large
-from workers.api.replies import Part, Reply, batch_of, build, parts_of, read_info
+from workers.api.replies import Part, Reply, batch_of, build, parts_of, read_info, shown
 from workers.api.request import BULKY_BYTES, BULKY_QUERIES, SMALL_REQUEST_BYTES, Body, Request
 from workers.observability import metrics
 
 _QUERY_SECONDS = {by: metrics.QUERY_SECONDS.labels(by) for by in get_args(By)}
 
 
-@get("/related", access=Access.READ, dependencies=from_address(Query))
+@get("/related", access=Access.SCOPED, dependencies=from_address(Query))
 async def related(request: Request, asked: NamedDependency[Query]) -> Reply[Answer]:
     """The documents related to an id, a text or several liked ids."""
     return await _respond(request, asked, len(request.scope["query_string"]))
 
 
-@post("/related", status_code=200, access=Access.READ)
+@post("/related", status_code=200, access=Access.SCOPED)
 async def related_by_body(request: Request, data: Body[Query | Batch]) -> Reply[Answer | Answers]:
     """The same for a query in JSON, or for a batch of them."""
     return await _respond(request, data, request.size)
@@ -36,7 +36,7 @@ async def related_by_body(request: Request, data: Body[Query | Batch]) -> Reply[
 
 async def _respond(request: Request, asked: Query | Batch, size: int) -> Reply[Any]:
     service = request.service
-    searcher, staleness = service.replica.searcher(), service.replica.staleness
+    searcher, staleness = request.searcher(), service.replica.staleness
     if size <= SMALL_REQUEST_BYTES and isinstance(asked, Query) and _is_plain(asked):
         return Reply(next(_answers(searcher, [asked])), staleness)
     queries = asked.queries if isinstance(asked, Batch) else [asked]
@@ -46,7 +46,7 @@ async def _respond(request: Request, asked: Query | Batch, size: int) -> Reply[A
     pool = service.pool_for(bulky, reads_redis=any(query.why for query in queries))
     answers = _answers(searcher, queries)
     parts = batch_of(answers) if isinstance(asked, Batch) else chain.from_iterable(answers)
-    return Reply(await build(request, pool, parts), staleness)
+    return Reply(await build(request, pool, parts, patient=bulky), staleness)
 
 
 def _is_plain(query: Query) -> bool:
@@ -59,5 +59,5 @@ def _answers(searcher: Searcher, queries: list[Query]) -> Iterator[list[Part]]:
         _QUERY_SECONDS[query.by].observe(time.perf_counter() - started)
         if not answer.related:
             metrics.EMPTY_ANSWERS.inc()
-        yield parts_of(answer, answer.related + answer.copies)
+        yield parts_of(answer, shown(searcher, answer.related + answer.copies))
         started = time.perf_counter()

@@ -5,7 +5,7 @@ Their JSON is a list of parts. A long title or meta is not copied into it: that 
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import msgspec
 from anyio import from_thread
@@ -14,6 +14,7 @@ from litestar.response.base import ASGIResponse
 from litestar.response.streaming import ASGIStreamingResponse
 from msgspec import Raw
 
+from indexer.search.searcher import Searcher
 from nearkin.schema.errors import BadInput, UnknownDocument
 from workers.api.budget import FREE_BYTES
 from workers.api.request import Request
@@ -52,8 +53,11 @@ class Reply(Response[T]):
         return ASGIStreamingResponse(iterator=chunks(self._parts), headers=headers)
 
 
-async def build(request: Request, pool: Pool, parts: Iterable[Part]) -> list[Part]:
-    """Run through `parts` in a thread. Their memory counts against the budget until the response has been sent."""
+async def build(request: Request, pool: Pool, parts: Iterable[Part], patient: bool = False) -> list[Part]:
+    """Run through `parts` in a thread. Their memory counts against the budget until the response has been sent.
+
+    Waiting for room holds the thread, so only bulky work may be `patient`.
+    """
     budget, holder = request.service.replies, id(request.scope)
 
     def collect() -> list[Part]:
@@ -61,7 +65,7 @@ async def build(request: Request, pool: Pool, parts: Iterable[Part]) -> list[Par
         for part in parts:
             found.append(part)
             if (size := size + _PART_BYTES + (len(part) if type(part) is bytes else 0)) > held:
-                from_thread.run(budget.hold, holder, held := size + 16 * FREE_BYTES)
+                from_thread.run(budget.hold, holder, held := size + size // 2, patient)
         return found
 
     return await pool.run(collect)
@@ -83,6 +87,14 @@ def parts_of(value: Any, documents: Iterable[Any] = ()) -> list[Part]:
     return [first, *(part for pair in zip(long, rest, strict=True) for part in pair)]
 
 
+def shown(searcher: Searcher, documents: list[Any]) -> list[Any]:
+    """A scoped key gets no predicted category, which may be a label that only hidden documents have."""
+    for each in documents if searcher.snapshot.filtered else ():
+        if not each.label:
+            each.category = each.confidence = None
+    return documents
+
+
 def result_of(work: Callable[..., Any], *arguments: Any) -> Iterator[Part]:
     """The work is done once the first part is asked for."""
     yield _encode(work(*arguments))
@@ -102,7 +114,8 @@ def batch_of(answers: Iterable[list[Part]]) -> Iterator[Part]:
 
 async def chunks(parts: Iterable[Part]) -> AsyncIterator[bytes]:
     chunk = bytearray()
-    for part in (memoryview(cast(bytes, each)) for each in parts):
+    for whole in parts:
+        part = memoryview(whole)
         for start in range(0, len(part), _CHUNK_BYTES):
             chunk += part[start : start + _CHUNK_BYTES]
             if len(chunk) >= _CHUNK_BYTES:

@@ -13,6 +13,8 @@ from litestar.exceptions import HTTPException, InternalServerException
 from litestar.exceptions.http_exceptions import RequestEntityTooLarge
 from litestar.params import JSONBody, SkipValidation
 
+from indexer.search.searcher import Searcher
+from nearkin.schema.conditions import Where
 from nearkin.schema.errors import BadInput
 from nearkin.schema.events import parse_json
 from nearkin.schema.messages import MAX_BODY_BYTES, MAX_QUERIES
@@ -36,12 +38,19 @@ _MAX_GZIP_MEMBERS = 10_000
 
 
 class Request(litestar.Request[Any, Any, Any]):
+    where: Where | None = None  # of a scoped key
+    parameters: dict[str, Any]
     size = 0  # of the body, unpacked
     _unparsed: bytearray | None = None
 
     @property
     def service(self) -> Service:
         return self.app.state["service"]
+
+    def searcher(self) -> Searcher:
+        """On the documents that the request's key may read."""
+        searcher = self.service.replica.searcher()
+        return searcher.within(self.where) if self.where else searcher
 
     async def json(self) -> Any:
         """As the handler's `data` is declared, unless it has a `decode` of its own."""

@@ -4,6 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 import anyio
@@ -15,6 +16,7 @@ from nearkin.schema.messages import MAX_BODY_BYTES
 from nearkin.settings import Settings
 from workers.api.budget import QUEUE_SECONDS, Budget
 from workers.api.collection_map import CollectionMap
+from workers.api.titles import Titles
 from workers.ingest.writer import open_writer
 from workers.observability import metrics
 from workers.observability.status import status_of
@@ -22,6 +24,7 @@ from workers.observability.status import status_of
 T = TypeVar("T")
 
 _BUDGET_BYTES = 2 * MAX_BODY_BYTES
+_MAPS = 32
 _BULK_THREADS = min(4, os.cpu_count() or 1)
 
 
@@ -73,10 +76,12 @@ class Service:
 
     def __init__(self, settings: Settings, store: Store) -> None:
         self.settings, self.store = settings, store
-        self.writer, self.collection_map = open_writer(settings, store), CollectionMap()
+        self.writer = open_writer(settings, store)
+        self.map_of = lru_cache(_MAPS)(lambda scope: CollectionMap())  # a shared layout would tell of hidden documents
         self.searching, self._explaining, self.surveying, self.checking = Pool(4), Pool(8), Pool(1), Pool(1)
         self.writing, self.waiting, self.mapping = Pool(8), Pool(256), Pool(2)
         self.parsing, self._searching_in_bulk, self._explaining_in_bulk = Pool(2), Pool(_BULK_THREADS), Pool(2)
+        self.titles, self.suggesting = Titles(), Pool(1)
         self.bodies, self.replies = Budget(_BUDGET_BYTES), Budget(_BUDGET_BYTES)
         self.status = Probe(lambda: status_of(settings, store), "Redis or Kafka" if settings.kafka else "Redis", 2)
         self.redis_info = Probe(store.redis.server_info, "Redis", 1)

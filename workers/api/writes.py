@@ -56,7 +56,7 @@ async def write(
     request: Request, data: Body[SentEvent | list[SentEvent]], wait: Wait = False, seconds: Seconds = WAIT_SECONDS
 ) -> Response[Written]:
     """Add, replace, patch or delete documents. Bad events of a list are refused, and the rest are written."""
-    written = await _write(request.service, cast(Sorted, data), wait, seconds)
+    written = await write_events(request.service, cast(Sorted, data), wait, seconds)
     return Response(written, status_code=207 if written.refused else 200)
 
 
@@ -70,16 +70,16 @@ async def remove(
 ) -> Written:
     """Delete a document. An unknown id is no error, since its document may still be on its way."""
     event = events.from_record({"id": request.document_id(id), "deleted": True, "version": version})
-    return await _write(request.service, ({0: event}, []), wait, seconds)
+    return await write_events(request.service, ({0: event}, []), wait, seconds)
 
 
 @get("/wait", access=Access.READ)
 async def wait(request: Request, receipt: Receipt, seconds: Seconds = WAIT_SECONDS) -> Waited:
     """Answer once the writes of a receipt are searchable on this replica, or the time is up."""
-    return Waited(await _searchable(request.service, receipt, seconds))
+    return Waited(await searchable(request.service, receipt, seconds))
 
 
-async def _write(service: Service, sent: Sorted, wait: bool, seconds: float) -> Written:
+async def write_events(service: Service, sent: Sorted, wait: bool, seconds: float) -> Written:
     accepted, refused = sent
     outcome = await service.writing.run(service.writer.write, list(accepted.values()))
     for failure in outcome.refused.values():
@@ -93,13 +93,13 @@ async def _write(service: Service, sent: Sorted, wait: bool, seconds: float) -> 
         raise Refused.among(refused, 0)
     if wait:
         try:
-            written.searchable = await _searchable(service, receipt, seconds)
+            written.searchable = await searchable(service, receipt, seconds)
         except Unavailable:  # the events are durable all the same
             written.searchable = False
     return written
 
 
-async def _searchable(service: Service, receipt: str, seconds: float) -> bool:
+async def searchable(service: Service, receipt: str, seconds: float) -> bool:
     deadline = time.monotonic() + seconds  # time spent waiting for a thread counts too
     return await service.waiting.run(
         lambda: wait_until_searchable(service.replica, service.settings, receipt, deadline - time.monotonic())

@@ -4,7 +4,20 @@ from typing import Annotated
 
 import typer
 
-from workers.cli import check, classification, demo, documents, evaluate, models, queries, roles, status, sync
+from workers.cli import (
+    check,
+    classification,
+    demo,
+    documents,
+    evaluate,
+    keys,
+    listing,
+    models,
+    queries,
+    roles,
+    status,
+    sync,
+)
 from workers.cli.options import with_settings
 
 FIELDS = ("id_field", "text_field", "title_field", "label_field", "version_field", "meta_fields")
@@ -33,12 +46,13 @@ for command in (
     with_settings(documents.add, *FIELDS, "encoding", "teacher"),
     with_settings(sync.sync, "encoding", "teacher"),
     with_settings(documents.patch),
-    with_settings(documents.delete),
+    with_settings(listing.delete),
     with_settings(queries.related, *FIELDS[:3], "encoding"),
     with_settings(classification.classify, *FIELDS[:3], "encoding"),
     with_settings(classification.topics),
     with_settings(queries.duplicates),
     with_settings(queries.codes),
+    with_settings(keys.key),
     with_settings(status.status),
     with_settings(status.dead_letters, *FIELDS, "envelope"),
     with_settings(models.train, *RECIPE, "topics"),
@@ -52,6 +66,7 @@ for command in (
 ):
     app.command()(command)
 
+app.command("list")(with_settings(listing.list_documents))
 models_app = typer.Typer(rich_markup_mode=None)
 models_app.callback(invoke_without_command=True)(with_settings(models.models))
 models_app.command("export")(with_settings(models.export_model))

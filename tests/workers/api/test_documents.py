@@ -46,6 +46,15 @@ def test_bad_events_are_refused_by_position_and_the_rest_written(http):
     assert http.get("/documents/kept2").is_success
 
 
+def test_a_patch_that_would_outgrow_the_meta_is_refused_alone(http):
+    patches = [{"id": "grown", "patch": True, "meta": {key: "x" * 40_000}} for key in "ab"]
+    response = write(http, [{"id": "bad"}, {"id": "grown", "text": ""}, *patches, {"id": "after", "text": ""}])
+    assert (response.status_code, response.json()["written"]) == (207, 3)
+    assert [each["position"] for each in response.json()["refused"]] == [0, 3]
+    assert "limit" in write(http, patches[1]).json()["message"]
+    assert list(http.get("/documents/grown").json()["meta"]) == ["a"]
+
+
 def test_writing_nothing_but_bad_events_is_an_error(http):
     assert write(http, {"text": "a"}).json() == {"error": "bad_input", "message": "no `id`"}
     response = write(http, [{"text": "a"}])

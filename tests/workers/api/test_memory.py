@@ -14,7 +14,7 @@ from nearkin.schema.errors import Unavailable
 from nearkin.schema.messages import MAX_BODY_BYTES
 from nearkin.schema.queries import Query
 from tests.servers import wait_until
-from workers.api import budget, protocol
+from workers.api import budget, protocol, replies
 from workers.api.budget import Budget
 
 MIB = 1 << 20
@@ -119,6 +119,15 @@ def test_a_client_that_takes_no_reply_loses_it_and_the_index(inside, impatient, 
     wait_until(lambda: not inside.state.tasks)
     assert searchers() <= before
     assert all(each.client != stalled.getsockname() for each in list(inside.state.connections))
+
+
+def test_replies_that_are_not_taken_hold_up_no_small_query(inside, connect, monkeypatch):
+    monkeypatch.setattr(inside.service, "replies", Budget(MIB // 4))
+    monkeypatch.setattr(replies, "_PART_BYTES", 200)
+    stalled = [connect(b"GET /related?id=d1&k=1000&by=bits HTTP/1.1\r\nHost: localhost\r\n\r\n") for _ in range(8)]
+    assert {each.recv(12) for each in stalled} == {b"HTTP/1.1 200", b"HTTP/1.1 503"}
+    assert inside.http.get("/related?id=d1&why=true").is_success
+    monkeypatch.undo()
 
 
 def test_pipelined_requests_are_read_no_faster_than_they_are_answered(inside, connect):

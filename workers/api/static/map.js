@@ -5,11 +5,10 @@ const REACH = 12;
 const MOST_ZOOM = 40;
 const BADGE = 8;
 
-export function topicColour(topic) {
-  if (topic === undefined) return "oklch(0.62 0.13 262)";
-  // Steps of the golden angle keep any number of hues apart.
-  return `oklch(${[0.62, 0.74, 0.54][topic % 3]} 0.15 ${(262 + topic * 137.5) % 360})`;
-}
+// Chosen to lie as far apart as twenty colours can (in OKLab) and still show on a light and on a dark ground.
+const COLOURS = "25d 6e8 c20 e7f 060 098 f71 70a 0df ebd 29f a8a 1b1 970 f48 95e db0 257 742 b18".split(" ");
+
+export const topicColour = (topic = 0) => `#${COLOURS[topic % COLOURS.length]}`;
 
 export class CollectionMap {
   #canvas;
@@ -18,6 +17,7 @@ export class CollectionMap {
   #neighbours = [];
   #badges = new Map();
   #pointed = null;
+  #topic;
   #view = { zoom: 1, x: 0, y: 0 };
 
   // onPoint gets the point under the pointer, or null, and where it is. onPick gets a point that was clicked.
@@ -60,6 +60,12 @@ export class CollectionMap {
     this.#draw();
   }
 
+  // The other topics fade. `undefined` shows them all again.
+  pickOut(topic) {
+    this.#topic = topic;
+    this.#draw();
+  }
+
   pointAt(id) {
     const point = this.#pickable().find((each) => each.id === id) ?? null;
     if (point === this.#pointed) return;
@@ -68,7 +74,11 @@ export class CollectionMap {
   }
 
   #pickable() {
-    return [...(this.#asked?.id ? [this.#asked] : []), ...this.#neighbours, ...this.#points];
+    return [...(this.#asked?.id ? [this.#asked] : []), ...this.#neighbours, ...this.#pickedOut()];
+  }
+
+  #pickedOut() {
+    return this.#topic === undefined ? this.#points : this.#points.filter((point) => point.topic === this.#topic);
   }
 
   #nearest({ offsetX, offsetY }) {
@@ -138,12 +148,14 @@ export class CollectionMap {
     };
 
     const radius = Math.min(6, (this.#points.length > 500 ? 2.6 : 4.5) * this.#view.zoom ** 0.3);
-    pen.globalAlpha = 0.7;
-    for (const point of this.#points) disc(this.#onScreen(point), radius, topicColour(point.topic));
+    pen.globalAlpha = 0.08;
+    for (const point of this.#topic === undefined ? [] : this.#points) disc(this.#onScreen(point), radius, ink);
+    pen.globalAlpha = 0.9;
+    for (const point of this.#pickedOut()) disc(this.#onScreen(point), radius, topicColour(point.topic));
 
     this.#placeBadges();
     const origin = this.#asked && this.#onScreen(this.#asked);
-    [pen.strokeStyle, pen.lineWidth] = [accent, 1.2];
+    [pen.globalAlpha, pen.strokeStyle, pen.lineWidth] = [0.7, accent, 1.2];
     for (const [point, spot] of this.#badges) {
       pen.beginPath();
       for (const corner of [origin ?? spot, this.#onScreen(point), spot]) pen.lineTo(...corner);

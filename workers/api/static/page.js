@@ -1,153 +1,140 @@
-// Users' text only ever becomes text nodes. The server's policy makes the browser refuse any HTML from a string.
+// The question, which lives in the address, and keeping its answer current.
 
-import { CollectionMap, topicColour } from "./map.js";
+import { Chart } from "./chart.js";
+import { $, count, element, replaceContent } from "./elements.js";
+import { setUpFinder } from "./finder.js";
+import { results } from "./results.js";
+import { Unavailable, call } from "./server.js";
 
 const POLL_MILLISECONDS = 3000;
+const SLOW_SECONDS = 4;
 const STALE_SECONDS = 10;
+const PAGE = 10;
+const MOST_RESULTS = 1000;
 
-const $ = (id) => document.getElementById(id);
-const count = (number) => number.toLocaleString("en");
-const linkTo = (id) => `#${new URLSearchParams({ id })}`;
+const open = (id) => ask({ id, text: undefined });
+const chart = new Chart(open);
+let asking = null; // cancels the question under way
+let shown = null; // the answer on the screen, as JSON
+let outdated = false; // the server failed, so ask again once it is back
 
-let sample = { points: [] };
-let latestQuestion = 0;
-let unlocking = null;
-
-const map = new CollectionMap($("map"), { onPoint: showTooltip, onPick: (point) => ask({ id: point.id }) });
-
-function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children.filter(Boolean));
-  return made;
+// An id and the options go in the address, to be shared. A text stays out of it, in the tab's history.
+function question() {
+  const address = new URLSearchParams(location.hash.slice(1));
+  const [id, by] = [address.get("id") ?? undefined, address.get("by") ?? "ranked"];
+  const { text, pages = 1 } = history.state ?? {};
+  return { id, text: id === undefined ? text : undefined, where: address.getAll("where"), by, pages };
 }
 
-async function call(path, body) {
-  for (;;) {
-    const key = sessionStorage.getItem("key");
-    const headers = { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) };
-    const request = { method: body ? "POST" : "GET", headers, body: body && JSON.stringify(body) };
-    const response = await fetch(path, request).catch(() => Promise.reject(new Error("the server cannot be reached")));
-    const found = await response.json().catch(() => ({ message: `the server answered ${response.status}` }));
-    if (response.ok) return found;
-    if (response.status !== 401) throw new Error(found.message);
-    if (key === sessionStorage.getItem("key")) await (unlocking ??= askForKey(key !== null));
-  }
+function addressOf({ id, where, by }) {
+  const pairs = [["id", id], ...where.map((each) => ["where", each]), ["by", by === "ranked" ? undefined : by]];
+  return `#${new URLSearchParams(pairs.filter(([, value]) => value !== undefined))}`;
 }
 
-function askForKey(wasWrong) {
-  $("unlock-reason").textContent = wasWrong ? "That key is wrong." : "It is kept in this tab until you close it.";
-  $("unlock").showModal();
-  return new Promise((resolve) => {
-    $("unlock").onsubmit = (event) => {
-      event.preventDefault();
-      sessionStorage.setItem("key", $("key").value.trim());
-      $("key").value = "";
-      $("unlock").close();
-    };
-    $("unlock").onclose = () => resolve((unlocking = null));
+function ask(changes) {
+  const [before, asked] = [question(), { ...question(), ...changes }];
+  const same = addressOf(asked) === addressOf(before) && asked.text === before.text;
+  history[same ? "replaceState" : "pushState"]({ text: asked.text }, "", addressOf(asked));
+  arrive({ reveal: "id" in changes });
+}
+
+function arrive({ reveal }) {
+  const { id, text, where, by } = question();
+  if (reveal) [$("id").value, $("text").value] = ["", text ?? ""];
+  $("by").value = by;
+  const chips = where.map((condition, at) => {
+    const onclick = () => (ask({ where: where.toSpliced(at, 1) }), $("where").focus());
+    return element("li", "", element("button", { ariaLabel: `Remove the filter ${condition}`, onclick }, condition));
   });
+  $("filters").replaceChildren(...chips);
+  $("answer").ariaBusy = true;
+  chart.map.highlight(null, []);
+  shown = null;
+  answer({ reveal: reveal && (id ?? text) !== undefined });
 }
 
-// An id goes in the address, to be shared. A text stays out of it, in the tab's history.
-function ask({ id, text }) {
-  if (id === undefined || location.hash !== linkTo(id)) history.pushState({ text }, "", id ? linkTo(id) : "#");
+function more() {
+  history.replaceState({ ...history.state, pages: question().pages + 1 }, "");
   answer();
 }
 
-async function answer({ keepTyping } = {}) {
-  const question = ++latestQuestion;
-  const id = new URLSearchParams(location.hash.slice(1)).get("id") ?? undefined;
-  const text = id === undefined ? history.state?.text : undefined;
-  if (!keepTyping) [$("id").value, $("text").value] = [id ?? "", text ?? ""];
-  map.highlight(null, []);
-  $("answer").ariaBusy = id !== undefined || text !== undefined;
-  if (id === undefined && text === undefined) {
-    return $("answer").replaceChildren(element("p", "note", "Paste a text, give an id, or click a point on the map."));
-  }
+async function answer({ reveal } = {}) {
+  asking?.abort();
+  const { signal } = (asking = new AbortController());
+  const slow = setTimeout(() => $("unlock").open || complain("the server is slow to answer", true), 1000 * SLOW_SECONDS);
+  signal.onabort = () => clearTimeout(slow);
+  const asked = question();
   let found;
+  outdated = false;
+  if (reveal) revealAnswer();
   try {
-    const own = id === undefined ? { title: text.slice(0, 400) } : call(`documents?${new URLSearchParams({ id })}`);
-    let asked;
-    [asked, found] = await Promise.all([own, call("related", { id, text, why: true })]);
-    if (question === latestQuestion) showAnswer(asked, found);
+    found = await showAnswer(asked, signal);
+    $("problem").replaceChildren();
   } catch (error) {
-    if (question === latestQuestion) $("answer").replaceChildren(element("p", "error", error.message));
+    if (signal.aborted) return;
+    complain(error.message, (outdated = error instanceof Unavailable));
+    $("answer").replaceChildren();
+    chart.map.highlight(null, []);
+    [shown, document.title] = [null, "nearkin"];
   }
-  if (question !== latestQuestion) return;
+  clearTimeout(slow);
   $("answer").ariaBusy = false;
-  $("asking").scrollTop = 0;
-  if (!found) return;
+  if (reveal) revealAnswer();
   // The answer stands without the map, whose trouble the header reports.
-  const ids = found.related.map((hit) => hit.id);
-  const placed = await call("map", { ids: id === undefined ? ids : [id, ...ids], text }).catch(() => null);
-  if (!placed || question !== latestQuestion) return;
+  if (found) await mark(asked, found, signal).catch(() => (outdated ||= !signal.aborted));
+  if (!signal.aborted) asking = null;
+}
+
+async function showAnswer({ id, text, where, by, pages }, signal) {
+  if (id === undefined && text === undefined) {
+    document.title = "nearkin";
+    return $("answer").replaceChildren(element("p", "note", "Paste a text, look up a title, or click a point on the map."));
+  }
+  // Page by page, as a larger `k` could reorder the results that are already there.
+  const queries = Array.from({ length: pages }, (_, at) => ({ id, text, where, by, why: true, k: PAGE, offset: at * PAGE }));
+  const [asked, found] = await Promise.all([
+    id === undefined ? { title: text.slice(0, 400) } : call("documents", { id }, { signal }),
+    call("related", pages > 1 ? { queries } : queries[0], { post: true, signal }),
+  ]);
+  const answers = found.answers ?? [found];
+  const whole = { related: answers.flatMap((each) => each.related), copies: answers[0].copies };
+  if (shown !== (shown = JSON.stringify([asked, whole, pages]))) {
+    const actions = {
+      linkTo: (id) => addressOf({ id, where, by }),
+      pointAt: (id) => chart.map.pointAt(id),
+      more: answers.at(-1).related.length === PAGE && pages * PAGE < MOST_RESULTS && more,
+    };
+    replaceContent($("answer"), ...results(asked, whole, actions));
+    document.title = `${(asked.title || id || "").slice(0, 80)} · nearkin`;
+  }
+  return whole;
+}
+
+async function mark({ id, text }, { related }, signal) {
+  const ids = related.slice(0, 5 * PAGE).map((hit) => hit.id);
+  const placed = await call("map", { ids: id === undefined ? ids : [id, ...ids], text }, { post: true, signal });
   const points = placed.points.map((point) => ({ ...point, rank: ids.indexOf(point.id) + 1 || undefined }));
   const asked = points.find((point) => point.id === id) ?? { place: placed.text };
-  map.highlight(asked, points.filter((point) => point.rank));
+  chart.map.highlight(asked, points.filter((point) => point.rank));
 }
 
-function showAnswer(asked, { related, copies }) {
-  const parts = [element("h2", "", "Related to"), ...naming(asked, "asked")];
-  parts.push(related.length ? hitList(related, true) : element("p", "note", "Nothing related was found."));
-  if (copies) parts.push(element("h2", "", "Copies of it"), hitList(copies, false));
-  $("answer").replaceChildren(...parts);
+function complain(message, mayPass) {
+  const retry = mayPass && element("button", { key: "retry", onclick: retryNow }, "Try again");
+  replaceContent($("problem"), element("p", "error", message), retry);
 }
 
-function naming({ id, title }, className, note = "") {
-  const heading = Object.assign(element("p", className, title || id), { dir: "auto" });
-  const below = [title && id, note].filter(Boolean).join(" · ");
-  return below ? [heading, element("p", "id", below)] : [heading];
+function retryNow() {
+  $("problem").replaceChildren(element("p", "note", "Asking again…"));
+  answer();
 }
 
-function hitList(hits, ranked) {
-  const items = hits.map((hit, place) => {
-    const words = element("ul", "why", ...(hit.why ?? []).map((word) => element("li", "", word)));
-    const copies = hit.copies ? `${count(hit.copies)} more ${hit.copies > 1 ? "copies" : "copy"}` : "";
-    const link = element(
-      "a",
-      "hit",
-      element("span", "rank", ranked ? `${place + 1}` : "="),
-      element("div", "", ...naming(hit, "title", copies), words),
-      element("span", "score", hit.score.toFixed(2)),
-    );
-    link.href = linkTo(hit.id);
-    link.dataset.id = hit.id;
-    link.onpointerenter = () => map.pointAt(hit.id);
-    link.onpointerleave = () => map.pointAt(undefined);
-    return element("li", "", link);
-  });
-  return element("ol", "", ...items);
-}
-
-function showTooltip(point, x, y) {
-  const tooltip = $("tooltip");
-  tooltip.hidden = !point;
-  for (const hit of document.querySelectorAll(".hit")) hit.classList.toggle("pointed", hit.dataset.id === point?.id);
-  if (!point) return;
-  const topic = sample.topics?.find((each) => each.topic === point.topic);
-  tooltip.replaceChildren(...naming(point, "title"), element("p", "id", topic?.name));
-  const beside = (at, size, room) => `${Math.max(0, at + 14 + size > room ? at - 14 - size : at + 14)}px`;
-  tooltip.style.left = beside(x, tooltip.offsetWidth, $("plot").clientWidth);
-  tooltip.style.top = beside(y, tooltip.offsetHeight, $("plot").clientHeight);
-}
-
-function showMap() {
-  const { model, documents, points, topics = [] } = sample;
-  map.show(points);
-  $("ids").replaceChildren(...points.map((point) => new Option(point.title ?? "", point.id)));
-  $("random").disabled = !points.length;
-  const entries = topics.map(({ topic, name }) => {
-    const dot = element("i", "");
-    dot.style.background = topicColour(topic);
-    return element("li", "", dot, name);
-  });
-  $("legend").replaceChildren(...entries);
-  const drawn = points.filter((point) => point.place).length;
-  const share = drawn < documents ? `${count(drawn)} of ${count(documents)}` : `All ${count(documents)}`;
-  let caption = `${share} documents, placed by their vectors. Click one to open it; scroll to zoom.`;
-  if (!model) caption = "The map appears with the first model. Until then, documents are related by their words alone.";
-  if (!documents) caption = "No documents yet. Add some with: nearkin add PATH";
-  $("caption").textContent = caption;
+// After a click on the map or on a result far down. The keyboard goes on from there too, unless it is in a form.
+function revealAnswer() {
+  const { top } = $("outcome").getBoundingClientRect();
+  $("asking").scrollTop = 0;
+  if (top < 0 || top > 0.6 * innerHeight) $("asking").scrollIntoView();
+  if ($("outcome").getBoundingClientRect().top > 0.6 * innerHeight) $("outcome").scrollIntoView();
+  if (!document.activeElement.form && document.activeElement !== $("random")) $("outcome").focus({ preventScroll: true });
 }
 
 function showStatus({ replica, collection, problem }) {
@@ -160,45 +147,58 @@ function showStatus({ replica, collection, problem }) {
   const known = Object.entries(facts).filter(([, value]) => value);
   $("facts").replaceChildren(...known.flatMap(([name, value]) => [element("dt", "", name), element("dd", "", value)]));
   const stale = replica.staleness > STALE_SECONDS && `answers are ${count(Math.round(replica.staleness))} s old`;
-  $("warning").textContent = [!replica.ready && "the index is loading", stale, problem].filter(Boolean).join("; ");
+  $("warning").textContent = [problem, !replica.ready && "the index is loading", stale].filter(Boolean).join("; ");
+  const empty = replica.ready && !replica.documents;
+  [$("empty").hidden, $("main").hidden] = [!empty, empty];
+  const named = collection && collection.collection !== "default";
+  for (const option of $("empty").querySelectorAll("span")) option.textContent = named ? ` --collection ${collection.collection}` : "";
 }
 
 async function follow() {
-  for (let wasReady = true; ; await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS))) {
-    if (document.hidden && sample.documents !== undefined) continue;
+  for (let seen, first = true; ; await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS))) {
+    if (document.hidden && !first) continue;
     try {
-      const status = await call("status");
+      const status = await call("status", {}, { seconds: SLOW_SECONDS + 1 });
       showStatus(status);
-      const { ready, model, documents } = status.replica;
-      const newModel = sample.model !== undefined && model !== sample.model;
-      if (ready && (newModel || documents !== sample.documents)) {
-        sample = await call("map");
-        showMap();
-        if (newModel || !wasReady) answer({ keepTyping: true });
+      const { ready, model, revision } = status.replica;
+      const now = ready && `${model} ${revision}`;
+      if (ready && now !== seen) {
+        chart.show(await call("map"));
+        $("random").disabled = !chart.sample.points.length;
+        outdated ||= !first;
       }
-      wasReady = ready;
+      if (ready && outdated && !asking) answer();
+      [seen, first] = [now, false];
     } catch (error) {
       $("warning").textContent = error.message;
+      [seen, first] = [undefined, false]; // a server that was restarted lays its map out anew
     }
   }
 }
 
-function onSubmit(form, question) {
+function onSubmit(form, changes) {
   form.onsubmit = (event) => {
     event.preventDefault();
-    ask(question());
+    ask(changes());
   };
 }
 
-onSubmit($("by-text"), () => ({ text: $("text").value.toWellFormed() }));
-onSubmit($("by-id"), () => ({ id: $("id").value }));
+setUpFinder(open);
+onSubmit($("by-text"), () => ({ id: undefined, text: $("text").value.toWellFormed() }));
+onSubmit($("options"), () => {
+  const where = [...new Set([...question().where, $("where").value.toWellFormed().trim()])];
+  $("where").value = "";
+  return { where };
+});
+$("by").onchange = () => ask({ by: $("by").value });
 $("text").onkeydown = (event) => {
   if (event.key === "Enter" && !event.shiftKey && !event.isComposing) {
     event.preventDefault();
     $("by-text").requestSubmit();
   }
 };
-$("random").onclick = () => ask({ id: sample.points[Math.floor(Math.random() * sample.points.length)].id });
-addEventListener("popstate", answer);
-answer();
+$("random").onclick = () => open(chart.sample.points[Math.floor(Math.random() * chart.sample.points.length)].id);
+addEventListener("popstate", () => arrive({ reveal: true }));
+$("text").value = question().text ?? "";
+arrive({ reveal: false });
 follow();
