@@ -45,8 +45,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     version_field: str | None = None
     meta_fields: str | None = None
     encoding: str | None = None
-    envelope: Literal["none", "debezium"] = "none"
-    key_format: Literal["auto", "text", "long"] = "auto"
+    envelope: Literal["none", "debezium"] | None = None
+    key_format: Literal["auto", "text", "long"] | None = None
 
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 8400

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from indexer.store.records import SHARDS, pack_patches, pack_record, pack_version, shard_of
+from indexer.store.records import SHARDS, decode_picks, pack_patches, pack_picks, pack_record, pack_version, shard_of
 from nearkin.schema.events import MAX_META_BYTES, Event
 
-OUTCOMES = ("stored", "patched", "deleted", "refused", "stale")
+OUTCOMES = ("stored", "patched", "deleted", "refused", "stale", "picked")
+MOST_PICKS = 64  # as in picks.lua
 
 _HEADER = struct.Struct("<BHd")
 _REASONS = {
@@ -26,6 +27,8 @@ class Kind(IntEnum):
     REFUSAL = 3  # only counted
     UPSERT_KEEPING_PATCHES = 4
     ERASE = 5  # a delete that is not remembered
+    PICK = 6
+    PICKED = 7  # a pick's other end
 
 
 # A kind, an id and a packed record.
@@ -33,7 +36,10 @@ Change = tuple[Kind, bytes, bytes]
 
 
 def bare_change(event: Event) -> Change:
-    """Of a patch or a delete, which needs no analysis."""
+    """Of an event that needs no analysis: any but an upsert."""
+    if event.picked is not None:
+        others = [other.encode() for other in dict.fromkeys(event.picked) if other != event.id]
+        return Kind.PICK, event.id.encode(), _picks(others[:MOST_PICKS], by=False)
     kind, patches = (Kind.PATCH, pack_patches(event.meta or {})) if event.patch else (Kind.DELETE, b"")
     return kind, event.id.encode(), pack_record(b"", pack_version(event.version), b"", patches, b"", b"")
 
@@ -62,4 +68,18 @@ def parts_of(changes: Sequence[Change], origins: Sequence[tuple[int, int]]) -> l
         positions.append(position)
         headers.append(_HEADER.pack(kind, *origin))
         arguments += id, record
+        if kind == _PICK:
+            other_end = _picks([id], by=True)
+            for other in decode_picks(record[_PICKS_AT:])[0]:
+                positions, headers, arguments = parts[shard_of(other)]
+                positions.append(position)
+                headers.append(_HEADER.pack(Kind.PICKED, *origin))
+                arguments += other, other_end
     return parts
+
+
+def _picks(ids: list[bytes], by: bool) -> bytes:
+    return pack_record(b"", b"", b"", pack_picks(ids, by), b"", b"")
+
+
+_PICK, _PICKS_AT = Kind.PICK, len(_picks([], False))  # looking a member up would slow the loop over every change

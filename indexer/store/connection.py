@@ -1,6 +1,8 @@
 """Reaching Redis, whether embedded, alone or a cluster, and saying in one line why it cannot be reached."""
 
+import logging
 import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.resources import files
@@ -19,6 +21,8 @@ from nearkin.settings import Settings, without_credentials
 _OPTIONS: dict[str, Any] = {"protocol": 2, "socket_timeout": 10, "socket_connect_timeout": 5}
 _OLDEST_VERSION = 7
 _SEVERAL_HOSTS = re.compile(r"(rediss?://(?:[^/?]*@)?)([^/?@]+,[^/?@]+)([/?].*|)")
+
+log = logging.getLogger(__name__)
 
 
 class Full(Unavailable):
@@ -77,10 +81,30 @@ class Connection:
             cause = self.embedded.last_complaint() if self.embedded and isinstance(error, redis.ConnectionError) else ""
             raise Unavailable(f"cannot use Redis at {self.address}: {cause or error}") from None
 
+    def compact(self) -> None:
+        """Rewrite the embedded server's files, which drops what was deleted or replaced. Blocks until it is done."""
+        if not self.embedded:
+            return
+        self._await_rewrite()
+        with self.reaching():
+            try:
+                self.client.bgrewriteaof()
+            except Exception as error:
+                if "in progress" not in str(error):  # else another command has just asked for the same
+                    raise
+        if not self._await_rewrite():
+            log.warning("the store's files could not be rewritten, so they still hold deleted words: is the disk full?")
+
     def close(self) -> None:
         self.client.close()
         if self.embedded:
             self.embedded.leave()
+
+    def _await_rewrite(self) -> bool:
+        """Returns whether the last one succeeded."""
+        while (info := self.server_info()[0])["aof_rewrite_in_progress"] or info["aof_rewrite_scheduled"]:
+            time.sleep(0.02)
+        return info["aof_last_bgrewrite_status"] == "ok"
 
     def _check_servers(self) -> None:
         for info in self.server_info():

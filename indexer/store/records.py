@@ -2,6 +2,7 @@
 
 import struct
 import zlib
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,6 +14,7 @@ SHARDS = len(SHARD_TAGS)
 DIGEST_BYTES = 8
 
 _HEADER = struct.Struct("<HBII")
+_PICK = struct.Struct("<BBH")
 
 
 class ShardKeys(NamedTuple):
@@ -22,6 +24,7 @@ class ShardKeys(NamedTuple):
     remembered: str
     expiries: str
     absent: str
+    embeddings: str
 
 
 def shard_keys(collection: str) -> list[ShardKeys]:
@@ -48,7 +51,7 @@ _decode_patches = msgspec.json.Decoder(dict[str, tuple[str, str]]).decode
 
 
 class Record(msgspec.Struct, gc=False):
-    """A stored document. `info` is an `Info` as JSON, with every patch applied."""
+    """A stored document. `info` is an `Info` as JSON, with every patch applied. `decode_picks` reads `picks`."""
 
     id: bytes
     codes: bytes
@@ -56,6 +59,7 @@ class Record(msgspec.Struct, gc=False):
     info: bytes
     digest: bytes
     bag: bytes
+    picks: bytes = b""
 
 
 def pack_record(codes: bytes, version: bytes, info: bytes, patches: bytes, digest: bytes, bag: bytes) -> bytes:
@@ -72,6 +76,24 @@ def pack_patches(meta: dict[str, Any]) -> bytes:
     return msgspec.json.encode({key: msgspec.json.encode(value).decode() for key, value in meta.items()})
 
 
+def pack_picks(ids: Iterable[bytes], by: bool) -> bytes:
+    """In the place of a record's patches: the ids that it picked or, with `by`, that picked it."""
+    return b"\0" + b"".join(_PICK.pack(by, 1, len(id)) + id for id in ids)
+
+
+def decode_picks(packed: bytes) -> tuple[dict[bytes, int], dict[bytes, int]]:
+    """How often the document picked each id, and how often each id picked it. A pair counts if both ends list it."""
+    picks: tuple[dict[bytes, int], dict[bytes, int]] = {}, {}
+    at = 0
+    while at < len(packed):
+        by, count, size = _PICK.unpack_from(packed, at)
+        at += _PICK.size + size
+        if at > len(packed) or by > 1:
+            raise ValueError("damaged picks")
+        picks[by][packed[at - size : at]] = count
+    return picks
+
+
 def unpack_record(document_id: bytes, packed: bytes) -> Record | None:
     """None if it is damaged. Its codes are only a cache, and `damage.intact` checks its bag."""
     try:
@@ -82,8 +104,12 @@ def unpack_record(document_id: bytes, packed: bytes) -> Record | None:
         digest_at = patches_at + patches_size
         bag_at = digest_at + DIGEST_BYTES
         info, version = packed[info_at:patches_at], packed[version_at:info_at]
+        patches = picks = b""
         if patches_size:
-            info = _patched(info, packed[patches_at:digest_at])
+            patches, _, picks = packed[patches_at:digest_at].partition(b"\0")
+            decode_picks(picks)
+        if patches:
+            info = _patched(info, patches)
         else:
             decode_info(info)
         if version_size and not version.isdigit():
@@ -94,14 +120,14 @@ def unpack_record(document_id: bytes, packed: bytes) -> Record | None:
     if bag_at > len(packed):
         return None
     codes = packed[_HEADER.size : version_at]
-    return Record(document_id, codes, version, info, packed[digest_at:bag_at], packed[bag_at:])
+    return Record(document_id, codes, version, info, packed[digest_at:bag_at], packed[bag_at:], picks)
 
 
 def unpack_patches(packed: bytes) -> dict[str, Any]:
     """The patched keys of a record that is not damaged, with None for one that was removed."""
     *sizes, patches_size = _HEADER.unpack_from(packed)
     at = _HEADER.size + sum(sizes)
-    return _patch_values(packed[at : at + patches_size]) if patches_size else {}
+    return _patch_values(packed[at : at + patches_size].partition(b"\0")[0] or b"{}")
 
 
 def _patch_values(patches: bytes) -> dict[str, Any]:

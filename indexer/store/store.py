@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import msgspec
 
-from indexer.store import formats
+from indexer.store import formats, source
 from indexer.store.changes import OUTCOMES, Change, Kind, Part, parts_of
 from indexer.store.connection import Connection, Full, script
 from indexer.store.records import Record, common_key, pack_record, shard_keys, shard_of, unpack_patches, unpack_record
@@ -23,7 +23,7 @@ LOG_LENGTH = 20_000
 
 # With the first header a full Redis refuses a script before it starts, and with the second it runs it.
 _NEEDS_ROOM, _EVEN_IF_FULL = b"#!lua\n", b"#!lua flags=allow-oom\n"
-_WRITE = script("record", "rules", "write")
+_WRITE = script("record", "picks", "rules", "write")
 _RECODE, _ADOPT, _REWIND = script("recode"), script("adopt"), script("rewind")
 _NOTE_FULL = _EVEN_IF_FULL + b"redis.call('SET', KEYS[1], 1, 'EX', 15)"
 
@@ -96,7 +96,10 @@ class State:
 
 
 class Store:
-    """Thread-safe. Every method raises `Unavailable` when Redis is; a write that failed is safe to repeat."""
+    """Thread-safe. Every method raises `Unavailable` when Redis is; a write that failed is safe to repeat.
+
+    With Kafka, `settings` has the topic and the mapping that are recorded with the collection.
+    """
 
     def __init__(self, settings: Settings, log_length: int = LOG_LENGTH) -> None:
         self.settings, self.collection = settings, settings.collection
@@ -105,6 +108,8 @@ class Store:
         self._log_length, self._was_full = log_length, False
         self._damaged: set[bytes] = set()
         formats.claim(self.redis, self.collection)
+        if settings.kafka:
+            self.settings = source.agreed(self.redis, settings)
 
     def __enter__(self) -> Self:
         return self
@@ -159,7 +164,7 @@ class Store:
         """Delete every document, and forget every version, so that the same ones can be stored again."""
         empty = pack_record(b"", b"", b"", b"", b"", b"")
         for keys in self.shards:
-            for page in self._pages(keys.documents, 1000):
+            for page in self.pages(keys.documents, 1000):
                 self.write([(Kind.ERASE, id, empty) for id in page])
         self.redis.pipeline(("DEL", keys.remembered, keys.expiries, keys.absent) for keys in self.shards)
 
@@ -270,18 +275,7 @@ class Store:
             self.redis("XADD", self.key("pulse"), "MAXLEN", 1, "*", "", "")
 
     def compact(self) -> None:
-        """Rewrite the embedded server's files, which drops what was deleted or replaced. Blocks until it is done."""
-        if not self.redis.embedded:
-            return
-        self._await_rewrite()
-        with self.redis.reaching():
-            try:
-                self.redis.client.bgrewriteaof()
-            except Exception as error:
-                if "in progress" not in str(error):  # else another command has just asked for the same
-                    raise
-        if not self._await_rewrite():
-            log.warning("the store's files could not be rewritten, so they still hold deleted words: is the disk full?")
+        self.redis.compact()
 
     def _run(self, parts: Mapping[int, Part], batch: bytes, even_if_full: bool) -> list[Any]:
         code = (_EVEN_IF_FULL if even_if_full else _NEEDS_ROOM) + _WRITE
@@ -295,7 +289,7 @@ class Store:
             self.redis("EVAL", _NOTE_FULL, 1, self.key("full"))
             raise
 
-    def _pages(self, key: str, size: int) -> Iterator[dict[bytes, bytes]]:
+    def pages(self, key: str, size: int) -> Iterator[dict[bytes, bytes]]:
         cursor = None
         while cursor != 0:
             cursor, packed = self.redis("HSCAN", key, cursor or 0, "COUNT", size)
@@ -303,19 +297,13 @@ class Store:
                 yield packed
 
     def _scan_shard(self, key: str, page: int) -> Iterator[list[Record]]:
-        return filter(None, map(self._unpacked, self._pages(key, page)))
+        return filter(None, map(self._unpacked, self.pages(key, page)))
 
     def _unpacked(self, packed: dict[bytes, bytes]) -> list[Record]:
         records = list(filter(None, map(unpack_record, packed, packed.values())))
         if len(records) < len(packed):
             self.report_damage(sorted(packed.keys() - {record.id for record in records}))
         return records
-
-    def _await_rewrite(self) -> bool:
-        """Returns whether the last one succeeded."""
-        while (info := self.redis.server_info()[0])["aof_rewrite_in_progress"] or info["aof_rewrite_scheduled"]:
-            time.sleep(0.02)
-        return info["aof_last_bgrewrite_status"] == "ok"
 
     def _describe(self, spans: Sequence[Span], published: float, trial: bool = False) -> bytes:
         """Numbers travel as text where Lua would round or reformat them."""

@@ -1,6 +1,7 @@
 """The event that carries every write, and the checks that make it safe to store.
 
-An `Event` returned from here is exactly one of an upsert (`text` is a string), a patch (`meta` alone) or a delete.
+An `Event` returned from here is exactly one of an upsert (`text` is a string), a patch (`meta` alone), a delete or
+picks (`picked` is a list).
 """
 
 import math
@@ -17,6 +18,7 @@ MAX_TITLE_BYTES = 16 << 10
 MAX_TEXT_BYTES = 16 << 20
 MAX_META_BYTES = 64 << 10
 MAX_META_DEPTH = 16
+MAX_PICKED = 1000
 MAX_VERSION = 2**63 - 1
 
 _MAX_BYTES_PER_CHARACTER = 4
@@ -39,6 +41,7 @@ class Event(msgspec.Struct, omit_defaults=True):
     patch: bool = False
     deleted: bool = False
     keep_patches: bool = False
+    picked: list[str] | None = None
 
     @property
     def indexed_text(self) -> str:
@@ -63,6 +66,7 @@ class _Unchecked(msgspec.Struct, gc=False):
     patch: bool | None = None
     deleted: bool | None = None
     keep_patches: bool | None = None
+    picked: list[str | int] | None = None
 
 
 class _RawMeta(msgspec.Struct, gc=False):
@@ -101,6 +105,8 @@ def from_record(record: Any) -> Event:
     """Read a dict. Dates, decimals and UUIDs in `meta` become the strings that JSON would carry."""
     if isinstance(record, dict) and isinstance(record.get("id"), UUID):
         record = record | {"id": str(record["id"])}
+    if isinstance(record, dict) and isinstance(picked := record.get("picked"), list | tuple):
+        record = record | {"picked": [str(other) if isinstance(other, UUID) else other for other in picked]}
     try:
         fields = msgspec.convert(record, _Unchecked)
         if fields.meta:
@@ -145,6 +151,8 @@ def _checked(fields: _Unchecked) -> Event:
         if fields.patch:
             raise BadInput("an event cannot be both `patch` and `deleted`")
         return Event(identifier, version=version, deleted=True)
+    if fields.picked is not None and (fields.picked or (text is None and not fields.patch)):
+        return _picks(identifier, fields)
     if meta:
         _check_meta(meta)
     if fields.patch:
@@ -158,6 +166,16 @@ def _checked(fields: _Unchecked) -> Event:
         _bounded("title", title, MAX_TITLE_BYTES)
     label = None if fields.label is None else _bounded("label", str(fields.label), MAX_LABEL_BYTES)
     return Event(identifier, text, title, label, meta, version, keep_patches=bool(fields.keep_patches))
+
+
+def _picks(identifier: str, fields: _Unchecked) -> Event:
+    if not (fields.text is None and fields.meta is None):
+        raise BadInput("`picked` is an event of its own: send it with `id` alone")
+    if len(picked := fields.picked or []) > MAX_PICKED:
+        raise BadInput(f"`picked` has {len(picked):,} ids, over the limit of {MAX_PICKED:,}")
+    if "" in picked:
+        raise BadInput("`picked` has an empty id")
+    return Event(identifier, picked=[_bounded("picked", str(other), MAX_ID_BYTES) for other in picked])
 
 
 def _bounded(name: str, value: str, limit: int) -> str:

@@ -12,7 +12,7 @@ local function unstamp(stamp)
   return assert(version), mark
 end
 
--- With no version and no patch, there is nothing to compare or to keep.
+-- With no version, patch or pick, there is nothing to compare or to keep.
 local function is_plain(record)
   if #record < HEADER_BYTES then return false end
   local _, version, _, patches = struct.unpack(HEADER, record)
@@ -27,9 +27,11 @@ local function split(record)
   local bag_at = patches_at + patches
   assert(bag_at <= #record + 1)
   local version, mark = unstamp(record:sub(stamp_at, info_at - 1))
+  local patched, picks = '', ''
+  if patches > 0 then patched, picks = record:sub(patches_at, bag_at - 1):match('^(%Z*)%z?(.*)$') end
   return {
     codes = record:sub(at, stamp_at - 1), version = version, mark = mark, info = record:sub(info_at, patches_at - 1),
-    patches = patches == 0 and {} or cjson.decode(record:sub(patches_at, bag_at - 1)), bag = record:sub(bag_at),
+    patches = patched == '' and {} or cjson.decode(patched), picks = picks, bag = record:sub(bag_at),
   }
 end
 
@@ -45,6 +47,13 @@ local function read_stored(record, live)
   return document
 end
 
+local function digest_of(record)
+  if #record < HEADER_BYTES then return nil end
+  local codes, stamp, info, patches, at = struct.unpack(HEADER, record)
+  at = at + codes + stamp + info + patches
+  return record:sub(at, at + 7)
+end
+
 -- What a damaged record may still tell: its version, that version's mark, and whether it had patches.
 local function salvage(record)
   local codes, stamp, _, patches, at = struct.unpack(HEADER, record)
@@ -56,6 +65,7 @@ end
 local function join(document)
   local stamp = document.version .. document.mark
   local patches = next(document.patches) and cjson.encode(document.patches) or ''
+  if document.picks ~= '' then patches = patches .. '\0' .. document.picks end
   local header = struct.pack(HEADER, #document.codes, #stamp, #document.info, #patches)
   return header .. document.codes .. stamp .. document.info .. patches .. document.bag
 end

@@ -2,7 +2,9 @@
 -- Each rule returns the new document; or nil if the event is stale; or nil and why it is refused.
 
 local function nothing()
-  return {live = false, codes = '', version = '', mark = '', newest = '', info = '', patches = {}, bag = ''}
+  return {
+    live = false, codes = '', version = '', mark = '', newest = '', info = '', patches = {}, picks = '', bag = '',
+  }
 end
 
 local function remains_of(record, live)
@@ -103,6 +105,7 @@ local function upsert(document, event, limit, keeps_patches)
       end
     end
   end
+  if document.picks ~= '' and pcall(read_picks, document.picks) then event.picks, event.packed = document.picks, nil end
   if next(event.patches) then
     measure(event)
     local before = pcall(measure, document) and document.size or 0

@@ -3,12 +3,16 @@
 -- ARGV: the batch as JSON; each change's kind, span and offset, packed; then each one's id and record.
 -- Returns nil if the shard is behind the batch. Else: the outcomes' counts; the changes that it refuses, in which case
 -- it wrote nothing; and the ids whose patches were lost with a damaged record.
-local documents, state, log, remembered, expiries, absent = unpack(KEYS)
+local documents, state, log, remembered, expiries, absent, embeddings = unpack(KEYS)
 local batch = cjson.decode(ARGV[1])
-local UPSERT, PATCH, DELETE, REFUSAL, KEEPING, ERASE = 0, 1, 2, 3, 4, 5
-local RULES = {[UPSERT] = upsert, [PATCH] = patch, [DELETE] = delete, [KEEPING] = upsert, [ERASE] = nothing}
-local COUNTED_AS = {[KEEPING] = UPSERT, [ERASE] = DELETE}
-local STALE = 4
+local UPSERT, PATCH, DELETE, REFUSAL, KEEPING, ERASE, PICK, PICKED = 0, 1, 2, 3, 4, 5, 6, 7
+local RULES = {
+  [UPSERT] = upsert, [PATCH] = patch, [DELETE] = delete, [KEEPING] = upsert, [ERASE] = nothing,
+  [PICK] = pick, [PICKED] = pick,
+}
+local STALE, COUNTED, UNCOUNTED = 4, 5, 6
+local COUNTED_AS = {[KEEPING] = UPSERT, [ERASE] = DELETE, [PICK] = COUNTED, [PICKED] = UNCOUNTED}
+local EARLY_PICK_SECONDS = 7 * 24 * 3600
 local AT_ONCE = 2000  -- `unpack` fails at about 8,000 values
 
 local function call_in_steps(command, key, arguments)
@@ -63,7 +67,7 @@ local function document_at(place)
   return planned[place]
 end
 
-local outcomes, changed, refusals, replaced = {0, 0, 0, 0, 0}, {}, {}, {}
+local outcomes, changed, refusals, replaced = {0, 0, 0, 0, 0, 0, 0}, {}, {}, {}
 for n = 1, #kinds do
   local kind, id, record = kinds[n], ARGV[numbers[n]], ARGV[numbers[n] + 1]
   local place, outcome, visible = places[id], COUNTED_AS[kind] or kind, false
@@ -79,36 +83,49 @@ for n = 1, #kinds do
       if outcome == UPSERT and after.lost_patches then replaced[#replaced + 1] = id end
     elseif refusal then
       refusals[#refusals + 1] = {(numbers[n] - 3) / 2, unpack(refusal)}
-    else
+    elseif outcome < STALE then
       outcome = STALE
     end
   end
   outcomes[outcome + 1] = outcomes[outcome + 1] + 1
   if visible then changed[#changed + 1] = struct.pack('<Hc0', #id, id) end
 end
+outcomes[UNCOUNTED + 1] = nil
 if #refusals > 0 or batch.trial then return {outcomes, refusals, {}} end
 
-local set, gone, remember, forget = {}, {}, {}, {}
+local now, any_embedded = tonumber(redis.call('TIME')[1]), redis.call('EXISTS', embeddings) == 1
+local set, gone, remember, forget, expiring, reworded = {}, {}, {}, {}, {}, {}
 for place, id in ipairs(ids) do
   local document = is_changed[place] and planned[place]
   if type(document) == 'string' or (document and document.live) then
     set[#set + 1] = id
     set[#set + 1] = type(document) == 'string' and document or document.packed or join(document)
-    if memories[place] then forget[#forget + 1] = id end
   elseif document then
     if stored[place] then gone[#gone + 1] = id end
-    if document.newest ~= '' then
+    if document.newest ~= '' or document.picks ~= '' then
       remember[#remember + 1] = id
       remember[#remember + 1] = join(document)
+      local seconds = document.newest ~= '' and batch.memory_seconds or 0
+      if seconds == 0 and document.picks ~= '' then seconds = EARLY_PICK_SECONDS end
+      if seconds > 0 then
+        expiring[#expiring + 1] = now + seconds
+        expiring[#expiring + 1] = id
+      end
     end
-    if memories[place] then forget[#forget + 1] = id end
+  end
+  if document and memories[place] then forget[#forget + 1] = id end
+  if document and any_embedded and stored[place] then
+    local is_live = type(document) == 'string' or document.live
+    if not is_live or digest_of(set[#set]) ~= digest_of(stored[place]) then reworded[#reworded + 1] = id end
   end
 end
 call_in_steps('HSET', documents, set)
 call_in_steps('HDEL', documents, gone)
+call_in_steps('HDEL', embeddings, reworded)
 call_in_steps('HDEL', remembered, forget)
 call_in_steps('ZREM', expiries, forget)
 call_in_steps('HSET', remembered, remember)
+call_in_steps('ZADD', expiries, expiring)
 
 if #changed > 0 then
   local previous = redis.call('HGET', state, 'head') or '0-0'
@@ -125,11 +142,16 @@ for i, span in ipairs(batch.spans) do
   if positions[i] < tonumber(span['end']) then redis.call('HSET', state, span.field, span['end']) end
 end
 
-if batch.memory_seconds > 0 then
-  local now = tonumber(redis.call('TIME')[1])
-  for i = 1, #remember, 2 do redis.call('ZADD', expiries, now + batch.memory_seconds, remember[i]) end
-  local expired = redis.call('ZRANGE', expiries, 0, now - 1, 'BYSCORE', 'LIMIT', 0, 1000)
-  call_in_steps('HDEL', remembered, expired)
-  call_in_steps('ZREM', expiries, expired)
+-- Picks whose document never came expire. Versions and patches do only if the caller says so.
+local expired = redis.call('ZRANGE', expiries, 0, now - 1, 'BYSCORE', 'LIMIT', 0, 1000)
+for i, record in ipairs(call_in_steps('HMGET', remembered, expired)) do
+  local readable, memory = pcall(read_stored, record, false)
+  if batch.memory_seconds > 0 or not readable or memory.newest == '' then
+    redis.call('HDEL', remembered, expired[i])
+  elseif memory.picks ~= '' then
+    memory.picks = ''
+    redis.call('HSET', remembered, expired[i], join(memory))
+  end
 end
+call_in_steps('ZREM', expiries, expired)
 return {outcomes, {}, replaced}
