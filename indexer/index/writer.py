@@ -9,7 +9,7 @@ from dbn.kernels.compiled import Array
 from dbn.model.classifier import Classifier
 from dbn.model.lexicon import Lexicon, Weighted
 from dbn.model.model import Model
-from dbn.text.bags import hash_words
+from dbn.text.bags import Bags, hash_words
 from indexer.index.columns import Infos, with_room
 from indexer.index.crowds import ALONE, CrowdsWriter
 from indexer.index.filters import Derived, Filters
@@ -67,9 +67,9 @@ class IndexWriter:
         self._postings, self._crowds = Postings(), CrowdsWriter()
         self._graph: Graph | None = None
 
-    def prepare(self, records: Sequence[Record]) -> Prepared:
+    def prepare(self, records: Sequence[Record], bags: Bags | None = None) -> Prepared:
         """The costly part of adding records. It reads nothing that changes, so any thread may do it."""
-        weighted = self._lexicon.weigh(codes.bags_of(records).terms)
+        weighted = self._lexicon.weigh((bags or codes.bags_of(records)).terms)
         found = codes.of_records(self._model, records, weighted) if self._model else None
         rows = make_rows(weighted, found, hash_words([record.id.decode() for record in records]))
         infos = [decode_info(record.info) for record in records]

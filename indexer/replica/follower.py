@@ -8,22 +8,23 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import Self
 
-from dbn.errors import ModelError
 from dbn.model.lexicon import Lexicon
 from dbn.model.model import Model
 from indexer.index.writer import IndexWriter, Prepared
 from indexer.search.searcher import Searcher
-from indexer.store import changelog
+from indexer.store import changelog, damage, replay
 from indexer.store.codes import bags_of
+from indexer.store.live import usable_live_model
 from indexer.store.records import Record
-from indexer.store.registry import Registry
-from indexer.store.store import Store
+from indexer.store.store import State, Store
 
 LEXICON_SAMPLE = 20_000
 _ROWS_PER_STEP = 500  # keeps the stretches short in which queries cannot have the GIL
 _IDS_PER_FETCH = 4000  # the memory that a larger reply takes is never given back
 _PAGE, _GENTLE_PAGE = 2000, 50
 _PAGES_BETWEEN_FOLLOWS = 200
+
+_Page = tuple[list[Record], Prepared]
 
 log = logging.getLogger(__name__)
 
@@ -60,8 +61,7 @@ class Follower:
                 # Nothing is read ahead past a catch-up, or an older record could come after a newer one.
                 for first in pages:
                     some = chain([first], islice(pages, _PAGES_BETWEEN_FOLLOWS))
-                    prepare = follower._writer.prepare
-                    for records, prepared in ((p, prepare(p)) for p in some) if gently else _overlapped(prepare, some):
+                    for records, prepared in (map if gently else _overlapped)(follower._prepare, some):
                         pause()
                         follower._writer.add(records, prepared)
                         pause()
@@ -72,6 +72,12 @@ class Follower:
                 log.warning("the change log moved on while the index was loading; loading it again")
             else:
                 return follower
+
+    @classmethod
+    def current(cls, store: Store) -> Self:
+        """For a command that answers once. Raises `Behind` while a restored Redis has yet to be caught up."""
+        replay.require_caught_up(store, store.state)
+        return cls.load(store, usable_live_model(store))
 
     def follow(self) -> changelog.Changes:
         """Apply the next few changes. Raises `LostTrack` if they can no longer be known."""
@@ -92,9 +98,10 @@ class Follower:
             self.state, self.current_at = changes.state, started
         return changes
 
-    def catch_up(self) -> None:
+    def catch_up(self) -> State:
         while not self.follow().state:
             pass
+        return self.state
 
     def searcher(self) -> Searcher:
         return Searcher(self._store, lambda: self.snapshot)
@@ -113,30 +120,25 @@ class Follower:
 
     def _refresh(self, ids: list[bytes]) -> None:
         records, self.seen = changelog.fetch(self._store, ids, self.seen)
-        if len(records) < len(ids):
-            self._writer.remove(set(ids).difference(record.id for record in records))
+        gone = set(ids)
         for start in range(0, len(records), _ROWS_PER_STEP):
-            self._writer.add(records[start : start + _ROWS_PER_STEP])
+            step, prepared = self._prepare(records[start : start + _ROWS_PER_STEP])
+            self._writer.add(step, prepared)
+            gone.difference_update(record.id for record in step)
+        if gone:
+            self._writer.remove(gone)
+
+    def _prepare(self, records: list[Record]) -> _Page:
+        intact = damage.intact(self._store, records, bags := bags_of(records))
+        return intact, self._writer.prepare(intact, bags if intact is records else None)
 
 
-def _overlapped(
-    prepare: Callable[[list[Record]], Prepared], pages: Iterator[list[Record]]
-) -> Iterator[tuple[list[Record], Prepared]]:
+def _overlapped(prepare: Callable[[list[Record]], _Page], pages: Iterator[list[Record]]) -> Iterator[_Page]:
     """Each page is prepared in another thread, while this one adds the page before and reads the next."""
     with ThreadPoolExecutor(1) as pool:
-        waiting = deque[tuple[list[Record], Future[Prepared]]]()
+        waiting = deque[Future[_Page]]()
         for page in chain(pages, [None]):
             if page:
-                waiting.append((page, pool.submit(prepare, page)))
+                waiting.append(pool.submit(prepare, page))
             while len(waiting) > bool(page):
-                records, prepared = waiting.popleft()
-                yield records, prepared.result()
-
-
-def usable_live_model(store: Store) -> Model | None:
-    """A damaged model must not stop the work: terms serve until the trainer has replaced it."""
-    try:
-        return Registry(store).live()
-    except ModelError as error:
-        log.error("going on without the live model: %s", error)
-        return None
+                yield waiting.popleft().result()

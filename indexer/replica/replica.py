@@ -7,21 +7,20 @@ import time
 from collections.abc import Callable
 from typing import Self
 
-from dbn.errors import ModelError
-from dbn.model.model import Model
-from indexer.replica.follower import LEXICON_SAMPLE, Follower, usable_live_model
+from indexer.replica.follower import LEXICON_SAMPLE, Follower
 from indexer.search.searcher import Searcher
-from indexer.store import changelog
-from indexer.store.registry import Registry
+from indexer.store import changelog, replay
+from indexer.store.live import LiveModel
 from indexer.store.store import State, Store
 from nearkin.schema.errors import Unavailable
 
-# A rewound Redis holds documents that have since been deleted. The old index serves until Kafka has replayed those,
-# or until the replay has stood still for this long.
+# A rewound Redis holds documents that have since been deleted. The old index serves until Kafka has replayed those.
+# If the replay stands still for this long, nothing does.
 REPLAY_PATIENCE_SECONDS = 600.0
+_LOADING = "the index is still loading"
 _IDLE_SECONDS = 0.5
 _RETRY_SECONDS = 0.25
-_BAD_MODEL_RETRY_SECONDS = 10.0
+_FAILURE_REST_SECONDS = 10.0
 _MOST_DEAD_SHARE = 0.3
 _FEWEST_DEAD_WORTH_A_REBUILD = 1000
 _LEXICON_GROWTH = 1.25
@@ -37,13 +36,14 @@ _malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: 0)
 
 
 class Replica:
-    """`start` returns at once; `searcher` raises `Unavailable` until the first index is whole, and never after.
+    """`start` returns at once; `searcher` raises `Unavailable` until the first index is whole, and after that only
+    while Redis lacks events that it once had and no replay is mending that.
 
     While Redis is down it answers from what it has, and `staleness` grows. `stop` waits for its threads.
     """
 
     def __init__(self, store: Store, on_searchable: Callable[[float], None] = lambda published: None) -> None:
-        self.store, self._registry, self._on_searchable = store, Registry(store), on_searchable
+        self.store, self._live, self._on_searchable = store, LiveModel(store), on_searchable
         self._follower: Follower | None = None
         self._successor: Follower | None = None
         self._builder: threading.Thread | None = None
@@ -51,7 +51,8 @@ class Replica:
         self._stopping = threading.Event()
         self._advanced = threading.Condition()
         self._lost_at: float | None = None
-        self._bad_model: tuple[str | None, float] = (None, 0.0)
+        self._refusal: str | None = _LOADING
+        self._may_step_back = False
         self._trimmed_at: tuple[int, int] | None = None
         self._asked_at = 0.0
         self.rebuilds = 0
@@ -68,14 +69,14 @@ class Replica:
             self._builder.join()
 
     def searcher(self) -> Searcher:
-        if not self._follower:
-            raise Unavailable("the index is still loading")
+        if (refusal := self._refusal) or not self._follower:
+            raise Unavailable(refusal)
         self._asked_at = time.monotonic()
         return self._follower.searcher()
 
     @property
     def ready(self) -> bool:
-        return self._follower is not None
+        return not self._refusal
 
     @property
     def entries_behind(self) -> int:
@@ -151,10 +152,9 @@ class Replica:
             return "starting"
         if self._lost_at:
             return "the change log has a gap, or Redis was rewound"
-        snapshot, live = self._follower.snapshot, self._registry.live_name()
-        bad, retry_at = self._bad_model
-        if live != snapshot.model_name and (live != bad or time.monotonic() > retry_at):
-            return f"model {live} went live"
+        snapshot = self._follower.snapshot
+        if self._live.differs_from(snapshot.model_name):
+            return "model switch"
         if snapshot.dead > max(_FEWEST_DEAD_WORTH_A_REBUILD, _MOST_DEAD_SHARE * len(snapshot.alive)):
             return "many documents were replaced or deleted"
         fitted = self._follower.documents_at_start
@@ -165,49 +165,53 @@ class Replica:
     def _build(self, cause: str) -> None:
         log.debug("building an index: %s", cause)
         try:
+            model = self._live.get()
             if not self._follower:
-                follower = Follower.load(self.store, usable_live_model(self.store), pause=self._yield)
+                follower = Follower.load(self.store, model, pause=self._yield)
                 follower.searcher().warm_up()
+            elif model is self._follower.snapshot.model and cause == "model switch":  # it is damaged
+                return
             else:
-                model, snapshot = self._live_model(self._follower), self._follower.snapshot
-                if model is snapshot.model and cause.startswith("model"):
-                    return
                 follower = Follower.load(self.store, model, self._yield, gently=True)
                 while follower.unlinked and not self._lost_at:
                     follower.link(_LINKS_BESIDE_QUERIES)
                     follower.follow()
                     self._yield()
-                self._await_replay(self._follower, follower)
+            if self._lost_at or not self._follower:
+                self._await_replay(follower)
             self._successor = follower
         except (Unavailable, changelog.LostTrack, InterruptedError):
             self._stopping.wait(_RETRY_SECONDS)
         except Exception:
             log.exception("the index could not be built")
-            self._stopping.wait(_BAD_MODEL_RETRY_SECONDS)
+            self._stopping.wait(_FAILURE_REST_SECONDS)
 
-    def _live_model(self, serving: Follower) -> Model | None:
-        name = self._registry.live_name()
-        if name == serving.snapshot.model_name or name is None:
-            return serving.snapshot.model if name else None
-        try:
-            return self._registry.load(name)
-        except ModelError as error:
-            log.error("keeping model %s: %s", serving.snapshot.model_name, error)
-            self._bad_model = name, time.monotonic() + _BAD_MODEL_RETRY_SECONDS
-            return serving.snapshot.model
-
-    def _await_replay(self, old: Follower, new: Follower) -> None:
-        while self._lost_at and self._would_step_back(old, new):
-            shortfall = new.state.shortfall(old.seen)
-            self._stopping.wait(0.05)
+    def _await_replay(self, new: Follower) -> None:
+        acceptance, progress = replay.acceptance(self.store), None
+        while True:
+            try:
+                replay.require_caught_up(self.store, new.catch_up)
+                self._may_step_back |= replay.acceptance(self.store) != acceptance
+                if not self._would_step_back(new):
+                    return
+                raise replay.Behind(
+                    "Redis lacks events that this replica has shown: `nearkin ingest` must replay them or, if Kafka "
+                    "has lost them, `nearkin accept-loss` goes on without"
+                )
+            except replay.Behind as reason:
+                if self._lost_at and progress not in (None, new.state.entries):
+                    self._lost_at = time.monotonic()
+                progress = new.state.entries
+                patient = self._lost_at and time.monotonic() < self._lost_at + REPLAY_PATIENCE_SECONDS
+                if self._refusal or not patient or isinstance(reason, replay.Lost):
+                    if not self._refusal or self._refusal == _LOADING:
+                        log.warning("not ready: %s", reason)
+                    self._refusal = str(reason)
+            self._stopping.wait(_RETRY_SECONDS)
             self._yield()
-            new.catch_up()
-            if new.state.shortfall(old.seen) != shortfall:
-                self._lost_at = time.monotonic()
 
-    def _would_step_back(self, old: Follower, new: Follower) -> bool:
-        given_up = self._lost_at and time.monotonic() > self._lost_at + REPLAY_PATIENCE_SECONDS
-        return not (given_up or new.state.covers(old.seen))
+    def _would_step_back(self, new: Follower) -> bool:
+        return bool(self._follower and not (self._may_step_back or new.state.covers(self._follower.seen)))
 
     def _take_successor(self) -> None:
         successor, self._successor = self._successor, None
@@ -217,14 +221,13 @@ class Replica:
             successor.catch_up()  # so that no answer steps back in time
         except changelog.LostTrack:
             return
-        if self._follower and self._would_step_back(
-            self._follower, successor
-        ):  # built for another cause, amid a rewind
+        if self._would_step_back(successor):  # built for another cause, amid a rewind
             self._lost_at = self._lost_at or time.monotonic()
             return
         if not self._follower or successor.snapshot.model_name != self._follower.snapshot.model_name:
             log.info("serving %d documents with model %s", len(successor.snapshot), successor.snapshot.model_name)
         self._follower, self._lost_at = successor, None
+        self._refusal, self._may_step_back = None, False
         self.rebuilds += 1
 
     def _yield(self) -> None:

@@ -21,20 +21,33 @@ def encode(model: Model, bags: Bags) -> list[bytes]:
 
 
 def is_current(model: Model, record: Record) -> bool:
-    return record.codes.startswith(bytes.fromhex(model.name))
+    return record.codes.startswith(bytes.fromhex(model.name)) and len(record.codes) == _size(model)
 
 
 def of_records(model: Model, records: Sequence[Record], weighted: Weighted) -> Codes:
     """This model's codes for the records, whose weighted terms are given. Stored codes are only a cache."""
-    tag = bytes.fromhex(model.name)
-    if all(record.codes.startswith(tag) for record in records):
-        return _unpack(model, np.frombuffer(b"".join(record.codes for record in records), _layout(model)))
-    return of_terms(model, weighted)
+    stored = _stored(model, records)
+    return of_terms(model, weighted) if stored is None else _unpack(model, stored)
 
 
 def of_terms(model: Model, weighted: Weighted) -> Codes:
     """Rounded as stored codes are, so that an answer does not depend on where its codes came from."""
     return _unpack(model, _pack(model, model.encode(weighted)).view(_layout(model)))
+
+
+def _stored(model: Model, records: Sequence[Record]) -> Array | None:
+    """None unless all are this model's, and undamaged: a vector has length 1, or 0 if no word is known."""
+    tag, size = bytes.fromhex(model.name), _size(model)
+    if not all(len(record.codes) == size and record.codes.startswith(tag) for record in records):
+        return None
+    packed = np.frombuffer(b"".join(record.codes for record in records), _layout(model))
+    with np.errstate(invalid="ignore"):
+        lengths = np.linalg.norm(packed["vector"].astype(np.float32), axis=1)
+    return packed if ((abs(lengths - 1) < 0.01) | (lengths == 0)).all() else None
+
+
+def _size(model: Model) -> int:
+    return 8 + 2 * model.dimensions + model.bits // 8
 
 
 def _layout(model: Model) -> np.dtype[np.void]:

@@ -17,6 +17,7 @@ from workers.cli import (
     roles,
     status,
     sync,
+    upkeep,
 )
 from workers.cli.options import with_settings
 
@@ -55,12 +56,15 @@ for command in (
     with_settings(keys.key),
     with_settings(status.status),
     with_settings(status.dead_letters, *FIELDS, "envelope"),
+    with_settings(upkeep.source, *FIELDS, "envelope", "key_format"),
+    with_settings(upkeep.accept_loss),
+    with_settings(upkeep.collections),
     with_settings(models.train, *RECIPE, "topics"),
     with_settings(models.rollback),
     with_settings(evaluate.evaluate, *FIELDS[:4], "encoding", *RECIPE),
     with_settings(check.check, *FIELDS[:3], "encoding", *(name for name in RECIPE if name != "layers")),
-    with_settings(roles.up, "host", "port", "teacher"),
-    with_settings(roles.ingest, "host", "metrics_port", *FIELDS, "envelope"),
+    with_settings(roles.up, "host", "port", "metrics_port", "teacher"),
+    with_settings(roles.ingest, "host", "metrics_port", *FIELDS, "envelope", "key_format"),
     with_settings(roles.trainer, "host", "metrics_port", *RECIPE, "topics"),
     with_settings(roles.serve, "host", "port"),
 ):

@@ -123,7 +123,7 @@ def write(settings: Settings, store: "Store", source: Iterable[Event]) -> Counte
             for position, reason in written.refused.items():
                 say(f"refused {batch[position].id}: {reason}")
     if receipt:
-        _await_ingest(settings, store, receipt)
+        _await_ingest(store.settings, store, receipt)
     return counts
 
 
@@ -149,7 +149,7 @@ def _batches(source: Iterable[Event]) -> Iterator[list[Event]]:
     batch, size = [], 0
     for event in source:
         batch.append(event)
-        size += len(event.text or "")
+        size += len(event.text or "") + 1000 * len(event.picked or ())  # each pick is a write
         if len(batch) == _BATCH_EVENTS or size >= _BATCH_CHARACTERS:
             yield batch
             batch, size = [], 0

@@ -28,6 +28,7 @@ _HELP = {
     "meta_fields": "The fields or columns to keep as meta, joined by commas; - keeps none.",
     "encoding": "The encoding of text files, such as cp1252 or utf-16.  [default: utf-8]",
     "envelope": "debezium, if records come in its envelope.",
+    "key_format": "How the Kafka key holds the id: auto, text or long.",
     "host": "The address to listen on.  [default: 127.0.0.1]",
     "port": "The HTTP port.  [default: 8400]",
     "metrics_port": "The port for /metrics, /healthz and /readyz.",

@@ -107,10 +107,10 @@ def open_searcher(settings: Settings) -> Iterator["Searcher"]:
 
     with ThreadPoolExecutor() as pool:  # an embedded server reads its files while numba is imported
         opening = pool.submit(Store, settings)
-        from indexer.replica.follower import Follower, usable_live_model
+        from indexer.replica.follower import Follower
 
     with opening.result() as store:
-        yield Follower.load(store, usable_live_model(store)).searcher()
+        yield Follower.current(store).searcher()
 
 
 def print_answer(answer: Answer, indent: str = "") -> None:

@@ -13,6 +13,7 @@ import typer
 
 from nearkin.schema.errors import BadInput, Unavailable
 from nearkin.settings import Settings
+from workers.cli.following import following_source
 from workers.observability import logs
 
 INGEST_METRICS_PORT, TRAINER_METRICS_PORT = 8401, 8402
@@ -28,14 +29,19 @@ def ingest(settings: Settings, tethered: _Tethered = False) -> None:
         )
     logs.configure(settings, "ingest")
     stopping = _stop_signal(tethered)
+    from indexer.store import source
     from indexer.store.store import Store
     from workers.ingest.consumer import Ingest
     from workers.observability import health, lag
 
-    with Store(settings) as store, lag.watching(settings, store):
-        role = Ingest(settings, store, stopping)
-        health.expose(role, settings, INGEST_METRICS_PORT)
-        role.run()
+    with Store(settings) as store:
+        source.record(store.redis, settings)
+        with following_source(settings, store, stopping.set, reads=True), lag.watching(settings, store):
+            role = Ingest(store.settings, store, stopping)
+            health.expose(role, settings, INGEST_METRICS_PORT)
+            role.run()
+    if role.settings != store.settings:
+        os.execv(sys.executable, sys.orig_argv)  # the surest way to drop all that was set up for the old source
 
 
 def trainer(
@@ -66,35 +72,46 @@ def serve(settings: Settings) -> None:
     from workers import api
     from workers.observability import lag
 
-    with Store(settings) as store, lag.watching(settings, store):
-        api.serve(settings, store)
+    with Store(settings) as store, following_source(settings, store, _terminate), lag.watching(settings, store):
+        api.serve(store.settings, store)
 
 
 def up(settings: Settings) -> None:
-    """Run every role on this machine: serve, the trainer, and ingest if there is a Kafka."""
+    """Run every role on this machine: serve, the trainer, and ingest if there is a Kafka.
+
+    Ingest takes the metrics port, and the trainer the one after it.
+    """
+    first = settings.metrics_port
+    if first and (first == 65535 or settings.port in (first, first + 1)):
+        raise BadInput(f"ingest and the trainer need ports {first} and {first + 1} beside the port {settings.port}")
     logs.configure(settings, "serve")
+    from indexer.store import source
     from indexer.store.store import Store
     from nearkin.kafka import broker
     from workers import api
     from workers.observability import lag
 
-    if settings.kafka:
-        broker.ensure_topic(settings, settings.events_topic)
-    with Store(settings) as store, lag.watching(settings, store), ExitStack() as children:
+    with Store(settings) as store, ExitStack() as children:
+        if settings.kafka:
+            source.record(store.redis, settings)
+            broker.ensure_topic(source.agreed(store.redis, settings, source.NAMES), store.settings.events_topic)
+        children.enter_context(following_source(settings, store, _terminate))
+        children.enter_context(lag.watching(settings, store))
         for role in ["trainer", *["ingest"] * bool(settings.kafka)]:
             stopping = threading.Event()
             reaper = threading.Thread(target=_keep_running, args=(role, settings, stopping))
             reaper.start()
             children.callback(reaper.join)
             children.callback(stopping.set)
-        api.serve(settings, store)
+        api.serve(store.settings, store)
 
 
 def _keep_running(role: str, settings: Settings, stopping: threading.Event) -> None:
     """Each role has a process of its own, so that training never holds up a query."""
     values = msgspec.structs.asdict(settings)
     environment = os.environ | {f"NEARKIN_{name.upper()}": "" if v is None else str(v) for name, v in values.items()}
-    environment |= {"NEARKIN_METRICS_PORT": "", "NEARKIN_CONFIG": ""}
+    port = settings.metrics_port and settings.metrics_port + (role == "trainer")
+    environment |= {"NEARKIN_METRICS_PORT": "" if port is None else str(port), "NEARKIN_CONFIG": ""}
     # -P: an application's own `workers` package in the current folder must not be taken for ours.
     command = [sys.executable, "-P", "-m", "workers", role, "--tethered"]
     while not stopping.is_set():
@@ -102,6 +119,10 @@ def _keep_running(role: str, settings: Settings, stopping: threading.Event) -> N
             while not stopping.wait(0.2) and child.poll() is None:
                 pass
         stopping.wait(2)
+
+
+def _terminate() -> None:
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _stop_signal(tethered: bool) -> threading.Event:

@@ -3,6 +3,7 @@
 from contextlib import closing
 from typing import Annotated
 
+import msgspec
 import typer
 
 from nearkin.settings import Settings
@@ -13,12 +14,19 @@ from workers.cli.output import counted, plain, print_json, print_table, say
 _SHOWN_BYTES = 200
 
 
-def status(settings: Settings, json: Json = False) -> None:
-    """Show the document count, the live model, lag, refusals and drift."""
+def status(
+    settings: Settings,
+    verify: Annotated[bool, typer.Option("--verify", help="Read every record, to find damaged ones.")] = False,
+    json: Json = False,
+) -> None:
+    """Show the document count, the live model, lag, refusals, drift and any problem."""
+    from indexer.store import damage
     from indexer.store.store import Store
     from workers.observability.status import status_of
 
     with Store(settings) as store:
+        if verify:
+            damage.search(store)
         now = status_of(settings, store)
     if json:
         return print_json(now)
@@ -28,16 +36,17 @@ def status(settings: Settings, json: Json = False) -> None:
         ("model", now.model or "none yet: answers come from shared terms alone"),
         ("store", now.store),
         ("refusals", f"{now.refusals:,}"),
+        ("stale", f"{counted(now.stale, 'event')} came too late to change anything"),
         ("trainer", "running" if now.trainer_running else "not running"),
     ]
     if now.kafka:
-        rows += [("kafka", f"{now.kafka}, topic {settings.events_topic}"), ("lag", counted(now.lag, "event"))]
+        rows += [("kafka", f"{now.kafka}, topic {store.settings.events_topic}"), ("lag", counted(now.lag, "event"))]
     if now.training:
         rows.append(("training", f"{now.training.stage}, {now.training.done:,} of {now.training.total:,}"))
     if now.drift:
         text = "unknown words {unknown_words:.2f}, code shift {code_shift:.2f} over {documents:,} new documents"
         rows.append(("drift", text.format(**now.drift) + " (1 starts a retrain)"))
-    return print_table(rows + [("gap", gap) for gap in now.gaps])
+    return print_table(rows + [("gap", gap) for gap in now.gaps] + ([("problem", now.problem)] if now.problem else []))
 
 
 def dead_letters(
@@ -47,8 +56,13 @@ def dead_letters(
     json: Json = False,
 ) -> None:
     """Show, replay or dismiss the events that ingest refused."""
+    from indexer.store import source
+    from indexer.store.store import Store
     from workers.ingest.dead_letters import DeadLetterReader
 
+    with Store(settings) as store:  # a field that is named here reads these letters alone
+        given = {name: value for name in source.MAPPING if (value := getattr(settings, name))}
+        settings = msgspec.structs.replace(store.settings, **given)
     if replay:
         return _replay(settings)
     with closing(DeadLetterReader(settings)) as reader:

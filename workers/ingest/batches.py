@@ -7,16 +7,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dbn.model.model import Model
 from dbn.text.analyzer import analyze
 from dbn.text.bags import Bags
-from indexer.replica.follower import usable_live_model
 from indexer.store import codes
 from indexer.store.changes import OUTCOMES, Change, Kind, bare_change
+from indexer.store.live import LiveModel
 from indexer.store.records import Info, encode_info, pack_record, pack_version
-from indexer.store.registry import Registry
 from indexer.store.store import Span, Store
 from nearkin.schema.events import Event
 from workers.observability import metrics
-
-_BAD_MODEL_RETRY_SECONDS = 30
 
 _Encoded = tuple[bytes, bytes, bytes]  # codes, digest and bag
 
@@ -25,10 +22,8 @@ class Batches:
     """Not thread-safe."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self._registry = store, Registry(store)
+        self._store, self._live = store, LiveModel(store)
         self._model: Model | None = None
-        self._wanted: str | None = None
-        self._loaded_at = 0.0
         for outcome in OUTCOMES:
             metrics.DOCUMENTS.labels(outcome)
 
@@ -61,10 +56,7 @@ class Batches:
         self._encode(analyze(["warm"]))
 
     def _follow_live_model(self) -> None:
-        name = self._registry.live_name()
-        failed_long_ago = name and not self._model and time.monotonic() > self._loaded_at + _BAD_MODEL_RETRY_SECONDS
-        if name != self._wanted or failed_long_ago:
-            self._model, self._wanted, self._loaded_at = usable_live_model(self._store), name, time.monotonic()
+        self._model = self._live.get()
         metrics.use_model("ingest", self._model.name if self._model else None)
 
     def _encoded(self, events: Mapping[int, Event], given: Mapping[int, bytes] | None) -> Iterator[_Encoded]:

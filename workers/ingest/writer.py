@@ -51,29 +51,34 @@ class _ToStore:
 
 
 class _ToKafka:
-    def __init__(self, settings: Settings, store: Store) -> None:
+    """It follows the collection to another topic."""
+
+    def __init__(self, store: Store) -> None:
         from nearkin.publisher import Publisher
 
-        self._publisher, self._store = Publisher(settings), store
+        self._store, self._publishers = store, {store.settings: Publisher(store.settings)}
 
     def write(self, events: Sequence[Event]) -> Written:
-        from nearkin.publisher import NotDelivered
+        from nearkin.publisher import NotDelivered, Publisher
 
+        settings = self._store.settings
+        publisher = self._publishers.get(settings) or self._publishers.setdefault(settings, Publisher(settings))
         refused = self._doomed(events)
         sent = {at: event for at, event in enumerate(events) if at not in refused}
         try:
-            return Written(self._publisher.deliver(list(sent.values())), refused)
+            return Written(publisher.deliver(list(sent.values())), refused)
         except NotDelivered as error:
             refused |= {at: error.errors[event.id] for at, event in sent.items() if event.id in error.errors}
             return Written(error.receipt, refused)
 
     def close(self) -> None:
-        self._publisher.close()
+        for publisher in self._publishers.values():
+            publisher.close()
 
     def _doomed(self, events: Sequence[Event]) -> dict[int, NearkinError]:
         """Patches that the store would refuse, so that their sender hears. What this misses becomes a dead letter."""
-        replaced = {event.id for event in events if not event.patch}
-        patches = [at for at, event in enumerate(events) if event.id not in replaced]
+        replaced = {event.id for event in events if event.text is not None or event.deleted}
+        patches = [at for at, event in enumerate(events) if event.patch and event.id not in replaced]
         with suppress(Unavailable):
             reasons = self._store.would_refuse([bare_change(events[at]) for at in patches]) if patches else {}
             return {patches[number]: BadInput(why) for number, why in reasons.items()}
@@ -82,7 +87,7 @@ class _ToKafka:
 
 def open_writer(settings: Settings, store: Store) -> Writer:
     """Each kind imports only what it needs: numba and kafka-python both take a while."""
-    return _ToKafka(settings, store) if settings.kafka else _ToStore(store)
+    return _ToKafka(store) if settings.kafka else _ToStore(store)
 
 
 def count_refusals(store: Store, count: int) -> None:
@@ -99,6 +104,6 @@ def wait_until_searchable(replica: "Replica", settings: Settings, receipt: str, 
 
     def reached(state: State) -> bool:
         current = all(has >= wanted for has, wanted in zip(state.entries, entries, strict=True))
-        return current and state.has_reached(settings.events_topic, offsets)
+        return current and state.has_reached(replica.store.settings.events_topic, offsets)
 
     return replica.wait_until(reached, seconds)

@@ -6,11 +6,11 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 
-from kafka import KafkaAdminClient, TopicPartition
-from kafka.admin import OffsetSpec
+from kafka import KafkaAdminClient
 
+from indexer.store import replay
 from indexer.store.store import State, Store
-from nearkin.kafka import broker
+from nearkin.kafka import broker, topics
 from nearkin.schema.errors import Unavailable
 from nearkin.settings import Settings
 from workers.observability import metrics
@@ -20,16 +20,10 @@ _EVERY_SECONDS = 3.0
 log = logging.getLogger(__name__)
 
 
-def events_behind(admin: KafkaAdminClient, topic: str, read_state: Callable[[], State]) -> int:
+def events_behind(admin: KafkaAdminClient, settings: Settings, read_state: Callable[[], State]) -> int:
     """Call it inside `broker.reaching`. The state is read last, so that a store that keeps up shows no lag."""
-    if not (topic_id := broker.topic_id(admin, topic)):
-        return 0
-    (described,) = admin.describe_topics([topic])
-    partitions = [TopicPartition(topic, partition["partition_index"]) for partition in described["partitions"]]
-    ends = admin.list_partition_offsets(dict.fromkeys(partitions, OffsetSpec.LATEST))
-    state = read_state()
-    stored = state.positions(topic) if set(state.topic_ids(topic)) == {topic_id} else {}
-    return sum(max(0, end.offset - stored.get(partition.partition, 0)) for partition, end in ends.items())
+    topic_id, ends = broker.topic_id(admin, settings.events_topic), topics.ends(admin, settings)
+    return replay.Reached(topic=settings.events_topic, topic_id=topic_id or "", offsets=ends).shortfall(read_state())
 
 
 @contextlib.contextmanager
@@ -48,7 +42,9 @@ def watching(settings: Settings, store: Store) -> Iterator[None]:
             try:
                 with broker.connect_admin(settings) as admin:
                     while not done.is_set():
-                        metrics.CONSUMER_LAG.set(events_behind(admin, settings.events_topic, latest_state))
+                        metrics.CONSUMER_LAG.set(events_behind(admin, store.settings, latest_state))
+                        with contextlib.suppress(Unavailable):
+                            replay.ask_kafka(store, admin)  # its note lets a replica start while Kafka is down
                         done.wait(_EVERY_SECONDS)
             except Exception as error:  # whoever reads or writes the topic reports the cause
                 log.debug("the lag is unknown: %s", error)
