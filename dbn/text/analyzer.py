@@ -27,7 +27,7 @@ _MOST_COUNTED = 1 << 18  # distinct terms of a long text; later ones are left ou
 _UNCAPPED = 1 << 32
 _TITLE_END = chr(TITLE_END)
 _UP_TO_A_BREAK = re.compile(r".*[^-\s]\s|.*[^\w.,-]|.*", re.DOTALL)
-_REST_OF_A_WORD = re.compile(r"\S{0,64}")
+_REST_OF_A_WORD = re.compile(r"[^\s\u0e00-\u109f\u2e80-\ud7ff]{0,64}")  # of a script with spaces
 
 Titles = Sequence[str | None] | None
 

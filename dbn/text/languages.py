@@ -1,4 +1,4 @@
-"""The languages that have a Snowball stemmer, and how a bag shows its own: by its commonest small words."""
+"""The languages that have a stemmer, and how a bag shows its own: by its commonest small words."""
 
 from bisect import bisect
 from functools import cache
@@ -81,13 +81,14 @@ LANGUAGES = {
     "persian": Language("arabic", "از به که را این است با برای در آن یک می شده"),
     "hindi": Language("devanagari", "है के में की और से का हैं यह नहीं लिए"),
     "nepali": Language("devanagari", "छ र पनि छन् गर्न भएको लागि यो थियो तथा गरेको"),
+    "hebrew": Language("hebrew"),
     "tamil": Language("tamil"),
 }
 NAMES = list(LANGUAGES)
 UNKNOWN = len(NAMES)
 
 _SCRIPTS = {
-    **{0: "", 0x61: "latin", 0x2B0: "", 0x370: "greek", 0x400: "cyrillic", 0x530: "armenian", 0x590: ""},
+    **{0: "", 0x61: "latin", 0x2B0: "", 0x370: "greek", 0x400: "cyrillic", 0x530: "armenian", 0x590: "hebrew"},
     **{0x600: "arabic", 0x700: "", 0x900: "devanagari", 0x980: "", 0xB80: "tamil", 0xC00: ""},
 }
 _STARTS = list(_SCRIPTS)

@@ -37,6 +37,7 @@ LOOK_AHEAD = 4
 
 _SHORTEST_HUMP = 2
 _MOST_ACCENTS = 3  # on one letter; more are decoration
+_LONGEST_PREFIX = 2
 _LONGEST_UNIT = 2  # m² is one word, and melatonin² has a footnote
 _LONGEST_INFLECTED_SYLLABLE = 3
 _ELIDED, _VOWELS = (sum(1 << ord(letter) - 97 for letter in letters) for letters in ("cdjlmnst", "aehiouy"))
@@ -73,7 +74,7 @@ def _compound(
     dotted = text[np.uint64(at)] == _DOT
     spelling[np.uint64(spelt)] = _DOT
     at, spelt = at + dotted, spelt + dotted
-    whole, after_apostrophe = spelt, False
+    whole, parts, pair_end, after_apostrophe = spelt, 0, 0, False
     while True:
         start = spelt
         at, spelt, count, last = _word(text, at, table, spelling, spelt, spans, count)
@@ -90,13 +91,18 @@ def _compound(
             count = _add(spans, count, start, spelt)
         if dotted:
             count, dotted = _add(spans, count, start - 1, spelt), False
+        parts += 1
+        if parts == 2 and (start - whole <= _LONGEST_PREFIX or last == DIGIT):
+            pair_end = spelt
         if not following:
             break
         if joiner == AMPERSAND or (last == DIGIT and _kind(text, following, table) == DIGIT):
             spelling[spelt] = text[at] if joiner == AMPERSAND else _DASH
             spelt += 1
         at, after_apostrophe = following, apostrophe
-    if start > whole:
+    if parts > 2 and pair_end:  # Wi-Fi-enabled, COVID-19-related
+        count = _add(spans, count, whole, pair_end)
+    if parts > 1:
         count = _add(spans, count, whole, spelt)
     if signs:
         for i in range(signs):

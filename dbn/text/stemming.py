@@ -5,6 +5,7 @@ documents that have it. Any other takes the stem of a known word if it can, or e
 languages give, which is the same for all its forms whichever of them it is in.
 """
 
+import re
 import threading
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
@@ -22,6 +23,10 @@ _CACHED_WORDS = 1 << 16
 _MOST_GUESSED = 4  # languages of one script, for a word that is like no known one
 _SHORTEST_STEMMED = 3
 _NO_LANGUAGE = 255
+# What Snowball lacks: Hebrew's article and plurals, Arabic's "and" before the article, and Ukrainian.
+_HEBREW_AFFIXES, _HEBREW_FINALS = re.compile("^ו?ה+(?=...)|(?<=...)(ים|ות|ה)$"), str.maketrans("ךםןףץ", "כמנפצ")
+_ARABIC_AND = re.compile("^[وف](?=ال...)")
+_UKRAINIAN_VOWELS = str.maketrans("іїє", "иие")
 _SNOWBALL = threading.Lock()  # a stemmer keeps its word between steps
 
 
@@ -29,8 +34,12 @@ def stem(word: str, language: str) -> str:
     """Both without accents."""
     if len(word) < _SHORTEST_STEMMED:
         return word
-    if language == "arabic" and len(word) > 5 and word.startswith(("وال", "فال")):
-        word = word[1:]  # "and the", which Snowball leaves
+    if language == "hebrew":
+        return _HEBREW_AFFIXES.sub("", word).translate(_HEBREW_FINALS)
+    if language == "arabic":
+        word = _ARABIC_AND.sub("", word)
+    elif language == "russian":
+        word = word.translate(_UKRAINIAN_VOWELS)
     stemmer, plain_endings, endings = _stemmer(language)
     with _SNOWBALL:
         found = stemmer.stemWord(word)

@@ -179,7 +179,7 @@ def _add_plain(marks: Array, start: int, end: int, waiting: Array, plain: int, t
 
 @step
 def _joins(marks: Array, start: int, end: int) -> np.uint64:
-    """If hyphens join plain runs here, a bit at the end of each. Else zero."""
+    """If a hyphen joins two plain runs here, a bit at the end of each. Else zero."""
     if end - start >= _BLOCK:
         return np.uint64(0)
     lanes, last = load(marks, start, _BLOCK), np.uint64(1) << np.uint64(end - start)
@@ -188,7 +188,8 @@ def _joins(marks: Array, start: int, end: int) -> np.uint64:
     too_long = within_run & ~joins
     for shift in (1, 2, 4, 8, 1):
         too_long &= too_long >> np.uint64(shift)
-    return np.uint64(0) if too_long | at_least(lanes, _NEEDS_RULES) & within_run else joins | last
+    needs_rules = too_long | at_least(lanes, _NEEDS_RULES) & within_run | joins & joins - np.uint64(1)
+    return np.uint64(0) if needs_rules else joins | last
 
 
 @step

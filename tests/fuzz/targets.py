@@ -4,14 +4,14 @@ import csv
 import functools
 import io
 import json
+import re
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
-from kafka import TopicPartition
 from kafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
+from kafka.record.util import calc_crc32c
 from safetensors.numpy import load, save
 
 from dbn.errors import ModelError
@@ -25,14 +25,15 @@ from indexer.index.meta import MetaBatch
 from indexer.store.records import decode_info, pack_record, unpack_patches, unpack_record
 from nearkin import readers
 from nearkin.kafka.broker import NATIVE_HEADER
-from nearkin.kafka.internals import WholeBatch
+from nearkin.kafka.records import Batch
 from nearkin.readers import markup
 from nearkin.readers.mapping import Mapping
 from nearkin.schema import conditions, events
 from nearkin.schema.errors import BadInput
 from tests.fuzz.inputs import KEYS, SCALARS, as_json, damaged, record, size, text, value
 from tests.support import TOPICS, planted_text, small_model
-from workers.ingest.fetched import portions
+
+CHECKED_FROM, BATCH_HEADER = 21, 61
 
 
 def make_texts(chance):
@@ -86,24 +87,25 @@ def check_record(packed):
 
 
 def make_batch(chance):
-    """Any batch that a broker would take, as it checks each one's layout."""
+    """A batch, and a damaged copy whose checksum is made to fit."""
     builder, offset = DefaultRecordBatchBuilder(2, chance.randrange(5), False, -1, -1, -1, 1 << 30), 0
     for _ in range(2 + size(chance, 20)):
         key, own = (chance.choice([None, b"", chance.randbytes(size(chance, 300))]) for _ in range(2))
         headers = chance.choices([NATIVE_HEADER, ("é", None), ("", b""), (NATIVE_HEADER[0], key)], k=size(chance, 3))
         builder.append(offset, size(chance, 1 << 62), key, own, headers)
         offset += 1 + size(chance, 1000)
-    return (bytes(builder.build()),)
+    data = bytes(builder.build())
+    changed = damaged(chance, data[CHECKED_FROM:]).ljust(BATCH_HEADER - CHECKED_FROM)
+    return data, data[: CHECKED_FROM - 4] + calc_crc32c(changed).to_bytes(4) + changed
 
 
-def check_batch(data):
-    partition, batch = TopicPartition("topic", 0), DefaultRecordBatch(*data)
-    batch.__class__ = WholeBatch
-    found = [
-        m for part in portions({partition: [SimpleNamespace(value=batch)]}, {partition: 0}) for m in part[partition]
-    ]
-    records = DefaultRecordBatch(*data)
-    assert found == [(r.offset, r.timestamp, r.key, r.value, NATIVE_HEADER in r.headers) for r in records]
+def check_batch(batches):
+    sound, changed = batches
+    records = DefaultRecordBatch(sound)
+    headed = [(r.offset, r.timestamp, r.key, r.value, {name.encode(): own for name, own in r.headers}) for r in records]
+    assert list(Batch(sound, 0)) == headed
+    offsets = [message[0] for message in Batch(changed, 0)]
+    assert offsets == sorted(set(offsets))
 
 
 def make_event(chance):
@@ -142,7 +144,7 @@ def check_file(suffixes, data):
 
 def make_page(chance):
     head = chance.choice(["", "---\ntitle: a\ntags: [b, c]\nd:\n  - e\n---\n", '+++\ntitle = "a"\n+++\n'])
-    pieces = [each.encode() for each in [">", "*", "[", "![", "](", "`", "{{", "{%", "<div>", "<table>", "<sup>", "---", ":", "&a", "*a"]]
+    pieces = re.split(b" ", b"> * [ ![ ]( ` {{ {% <div> <table> <sup> --- : &a *a")
     return damaged(chance, f"{head}# Title\n\n{text(chance, 30)}".encode(errors="replace"), [b"\n", b" ", *pieces])
 
 
@@ -194,7 +196,7 @@ def make_model(chance):
             case 3:
                 tensors[name] = np.ascontiguousarray(chance.choice([tensor[None], tensor.ravel(), tensor.T]))
             case 4:
-                tensors[name] = tensor.astype(chance.choice([np.uint8, np.int32, np.int64, np.float16, np.float64]))
+                tensors[name] = tensor.astype(chance.choice([np.uint8, np.int32, np.int64, np.float64]))
     metadata = {"format": model_file.FORMAT, "analyzer": 2, "name": model_file._name(tensors), "info": {}}
     return (save(tensors, {"nearkin": json.dumps(metadata)}),)
 

@@ -35,7 +35,10 @@ def test_spellings_count_once_and_the_commonest_is_kept():
     assert lexicon.find(["cafe", "tea"]).tolist() == [0, -1]
 
 
-@pytest.mark.parametrize("forms", ["lock locks locking", "собака собаки собакой", "قلم القلم والقلم", "δρόμος δρόμοι"])
+@pytest.mark.parametrize(
+    "forms",
+    ["lock locks locking", "собака собаки собакой", "قلم القلم والقلم", "δρόμος δρόμοι", "ספר הספרים", "кішка кішки"],
+)
 def test_an_empty_lexicon_stems_by_script(forms):
     assert len(set(stems(Lexicon.fit(analyze([])), forms))) == 1
 
