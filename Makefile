@@ -7,7 +7,7 @@ UV := .cache/uv/bin/uv
 NEED := @sh ops/system-packages.sh
 INSTALL := $(UV) pip install --python .venv --constraints requirements.lock
 
-.PHONY: run test test-bounds fuzz lint bench chaos kafka lock servers
+.PHONY: run test test-bounds test-debezium test-brokers fuzz lint bench chaos kafka lock servers
 
 run: .venv/.all  ## the demo; or your own documents, with DOCS=path
 	$(BIN)/nearkin demo $(if $(DOCS),"$(DOCS)") $(ARGS)
@@ -18,6 +18,14 @@ test: .venv/.dev servers
 
 test-bounds: .venv/.dev servers  ## the kernels' tests again, with every index checked
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.cache/bounds $(BIN)/python -m pytest tests/dbn tests/indexer/index tests/indexer/search $(ARGS)
+
+test-debezium: .venv/.dev servers  ## against PostgreSQL and Debezium's connector
+	$(NEED) postgresql openssl
+	$(BIN)/python -m pytest tests/debezium/suite.py $(ARGS)
+
+test-brokers: .venv/.dev servers  ## compaction, the least ACLs, damage on disk, three brokers
+	$(NEED) openssl
+	$(BIN)/python -m pytest tests/brokers/suite.py $(ARGS)
 
 fuzz: .venv/.dev  ## our own parsers, on hostile input: make fuzz ARGS="--minutes 60"
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.cache/bounds $(BIN)/python -m tests.fuzz $(ARGS)

@@ -22,10 +22,10 @@ from dbn.quality.checkup import profile
 from dbn.recipe import Recipe
 from dbn.text.analyzer import analyze
 from dbn.training import train
+from indexer.search.standalone import search
 from nearkin import readers
 from nearkin.readers.mapping import Mapping
 from nearkin.schema.events import Event
-from workers.evaluation.corpus import search
 
 QUERIES, SEARCHED, K = 500, 2000, 15
 

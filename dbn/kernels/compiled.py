@@ -31,6 +31,11 @@ def brief(function: F) -> F:
     return _cached(function, nogil=False)
 
 
+def allocation_free(function: F) -> F:
+    """A kernel that may not allocate, and so counts no references: for one that is called once a word or a text."""
+    return _cached(function, _nrt=False)
+
+
 def arithmetic(function: F) -> F:
     """A kernel on finite floats. Multiplies and adds may fuse, but sums keep their order."""
     return _cached(function, fastmath={"contract", "nnan", "nsz"})

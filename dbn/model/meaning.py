@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from dbn.kernels.compiled import Array, arithmetic, kernel
 from dbn.kernels.table import get
 from dbn.model.layers import padded, row_sums
-from dbn.model.lexicon import first_positions
+from dbn.model.lexicon import _look_up, first_positions
 from dbn.model.stemmed import SUBLINEAR, Stemmed
 from dbn.model.tensors import read
 
@@ -33,6 +33,9 @@ class Meaning:
         """
         indptr, rows, values, known = _inputs(*stemmed[:4], self._slots, SUBLINEAR)
         return _as_bytes(row_sums(indptr, rows, values, self.rows, self.scales, _NO_BIAS), known)
+
+    def knows(self, keys: NDArray[np.uint32]) -> NDArray[np.bool_]:
+        return _look_up(self._slots, keys) >= 0
 
     def tensors(self) -> dict[str, Array]:
         return {"meaning_keys": self.keys, "meaning_rows": self.rows, "meaning_scales": self.scales}

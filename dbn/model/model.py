@@ -14,7 +14,6 @@ from safetensors.numpy import load, save
 from dbn.errors import ModelError
 from dbn.kernels.compiled import Array
 from dbn.model.classifier import Classifier
-from dbn.model.fusion import FormerFusion
 from dbn.model.lexicon import Lexicon, Weighted
 from dbn.model.network import Codes, Layer, Network, Vocabulary
 from dbn.model.ranking import Ranking
@@ -50,7 +49,6 @@ class Model:
         self.lexicon, self.network, self.info = lexicon, network, dict(info)
         self.classifier, self.topics = classifier, topics
         self.dimensions, self.bits = network.dimensions, network.bits
-        self.fusion = FormerFusion.for_documents(lexicon.documents)
         self.name = _name(self._tensors())
 
     @cached_property

@@ -19,7 +19,7 @@ from dbn.text.bags import Bags
 
 _IDF_POWER = 1.2
 _K1, _B = 4, 0.9  # of BM25
-_ACCENTED_SHARE, _RARE_FORM_SHARE = 0.5, 0.25  # of the weight that a stem as rare would have
+_ACCENTED_SHARE, _RARE_FORM_SHARE = 0.5, 0.6  # of the weight that a stem as rare would have
 _LAST_KEY, _FIELDS = np.array([2**32 - 1], np.uint32), len(Weights._fields)
 _LENGTH_PER_WORD = 4  # of a typical document: the sum of its frequencies, over its words that a lexicon has
 _SMALLEST, _LARGEST = 1e-15, 1e9  # of a weight or a length, whose squares must fit a float32
@@ -83,8 +83,7 @@ class Ranking:
 
     def saturation(self, stemmed: Stemmed) -> NDArray[np.float32]:
         """For each document, the frequency at which a term has half of its greatest BM25 score."""
-        lengths = np.diff(np.append(0, FREQUENCY[stemmed.levels].cumsum(dtype=np.float64))[stemmed.indptr])
-        return (_K1 * (1 - _B + _B * lengths / self.mean_length)).astype(np.float32)
+        return _K1 * (1 - _B + _B / self.mean_length * stemmed.lengths())
 
     def tensors(self) -> dict[str, Array]:
         return {

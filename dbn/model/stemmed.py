@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dbn.kernels.compiled import Array, int64, kernel
+from dbn.kernels.compiled import Array, inlined, int64, kernel
 from dbn.kernels.table import new_table, set_at, slot_of, value_at
 from dbn.text.bags import Terms
 
@@ -21,6 +21,16 @@ _LEAD = 1 + np.outer([1, 6], np.exp(-np.arange(384) / 48)).astype(np.float32)
 _SALT = np.uint32(0x9E3779B9)  # a spelling's key differs from that of a stem with the same letters
 _COUNTED = 64
 _LEVELS = np.rint(_STEPS * (1 + np.log(_LEAD[..., None] * np.arange(_COUNTED).clip(1)))).astype(np.uint8)
+_PLACES_AT_ONCE = 4
+_COUNTS = FREQUENCY / _LEAD[:, 1::_PLACES_AT_ONCE, None] - _TITLE_COUNT * (np.arange(256) >= TITLED)
+_PLAIN_SHARES = np.rint(255 * ((1 + np.log(_COUNTS.clip(1))) / SUBLINEAR.clip(1)).clip(0, 1)).astype(np.uint8)
+
+
+@inlined
+def plain_share(has_title: bool, place: int, level: int) -> int:
+    """About how much of an entry's value, in 255ths, is not owed to its being in the title or the opening."""
+    step = np.uint64(min(place // _PLACES_AT_ONCE, _PLAIN_SHARES.shape[1] - 1))
+    return int64(_PLAIN_SHARES[np.uint64(has_title), step, level])
 
 
 class Stemmed(NamedTuple):
@@ -37,6 +47,18 @@ class Stemmed(NamedTuple):
     def values(self) -> NDArray[np.float32]:
         """What a cosine is taken of."""
         return SUBLINEAR[self.levels] * self.weights
+
+    def lengths(self) -> NDArray[np.float32]:
+        """Each row's sum of `FREQUENCY`."""
+        return _lengths(self.indptr, self.levels)
+
+
+@kernel
+def _lengths(indptr: Array, levels: Array) -> Array:
+    lengths = np.zeros(len(indptr) - 1, np.float32)
+    for row in range(len(lengths)):
+        lengths[row] = FREQUENCY[levels[indptr[row] : indptr[row + 1]]].sum()
+    return lengths
 
 
 class Merged(NamedTuple):

@@ -11,12 +11,14 @@ from dbn.kernels.compiled import Array
 _LONGEST_PACKED = 512
 
 
-def with_room(array: Array, size: int) -> Array:
-    """The array, or a copy whose last axis is twice as long, so that copying stays rare. Zeros cost no memory."""
-    if size <= array.shape[-1]:
+def with_room(array: Array, size: int, expected: int = 0, axis: int = -1) -> Array:
+    """The array, or a copy that is twice as long as it must be, so that copying stays rare. Zeros cost no memory."""
+    if size <= array.shape[axis]:
         return array
-    grown = np.zeros((*array.shape[:-1], 2 * size), array.dtype)
-    grown[..., : array.shape[-1]] = array
+    shape = list(array.shape)
+    shape[axis] = 2 * max(size, expected)
+    grown = np.zeros(shape, array.dtype)
+    grown[tuple(map(slice, array.shape))] = array
     return grown
 
 

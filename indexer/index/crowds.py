@@ -12,7 +12,7 @@ from dbn.kernels.compiled import Array, brief, inlined, int64, kernel
 from dbn.kernels.heap import new_heap, replace_worst, rows_in
 from dbn.kernels.table import ABSENT, get, new_table, put
 from indexer.index.columns import Column, with_room
-from indexer.index.rows import Rows, are_copies, may_be_copies
+from indexer.index.terms import TermRows, are_copies, may_be_copies
 
 ALONE = -1
 _COPIES_BEFORE_A_CROWD = 6
@@ -43,9 +43,9 @@ class CrowdsWriter:
         self.leaders, self._members = np.zeros(0, np.int32), Column(np.int32)
         self._lately = np.zeros((_REMEMBERED_PARTS, 3), np.uint32)
 
-    def add(self, rows: Rows, alive: Array, start: int, end: int) -> None:
+    def add(self, terms: TermRows, alive: Array, start: int, end: int) -> None:
         self.leaders = with_room(self.leaders, end)
-        _find_leaders(rows, alive, start, end, self._lately, self.leaders)
+        _find_leaders(terms, alive, start, end, self._lately, self.leaders)
         self._members.extend(start + np.flatnonzero(self.leaders[start:end] != ALONE))
 
     def view(self) -> Crowds:
@@ -53,18 +53,18 @@ class CrowdsWriter:
 
 
 @kernel
-def _find_leaders(rows: Rows, alive: Array, start: int, end: int, lately: Array, leaders: Array) -> None:
+def _find_leaders(terms: TermRows, alive: Array, start: int, end: int, lately: Array, leaders: Array) -> None:
     """`lately` has, by the sum of a part's hashes, a row that had it and how many copies of that row came since."""
     parts = np.empty(_PARTS, np.uint32)
     for row in range(start, end):
         parts[:] = 0
-        for term in rows.hashes[rows.indptr[row] : rows.indptr[row + 1]]:
+        for term in terms.keys[terms.indptr[row] : terms.indptr[row + 1]]:
             parts[term % np.uint32(_PARTS)] += term
         leaders[row], original, copies = ALONE, row, 0
         for part in parts:
             seen = lately[_place(part)]
             other = int64(seen[_ROW])
-            if part and seen[_PART] == part and _is_joinable(rows, alive, leaders, row, other):
+            if part and seen[_PART] == part and _is_joinable(terms, alive, leaders, row, other):
                 original, copies = other, int64(seen[_COPIES]) + 1
                 break
         if leaders[original] != ALONE:
@@ -82,10 +82,10 @@ def _place(part: np.uint32) -> int:
 
 
 @inlined
-def _is_joinable(rows: Rows, alive: Array, leaders: Array, row: int, other: int) -> bool:
+def _is_joinable(terms: TermRows, alive: Array, leaders: Array, row: int, other: int) -> bool:
     """The earlier rows of a document that is often edited are no crowd."""
-    alike = (alive[other] or leaders[other] == other) and may_be_copies(rows.signatures[row], rows.signatures[other])
-    return alike and are_copies(rows, row, other)
+    alike = (alive[other] or leaders[other] == other) and may_be_copies(terms.signatures[row], terms.signatures[other])
+    return alike and are_copies(terms, row, other)
 
 
 @kernel

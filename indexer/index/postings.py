@@ -1,4 +1,4 @@
-"""For each term, the rows that have it among their strongest, in segments that never change.
+"""For each term, the rows that have it, in segments that never change.
 
 New rows make a new segment, which is built together with the small ones before it. So few are less than full.
 """
@@ -8,28 +8,27 @@ from typing import NamedTuple, Self
 import numba
 import numpy as np
 
-from dbn.kernels.compiled import Array, inlined, int64, kernel, pointer
+from dbn.kernels.compiled import Array, arithmetic, inlined, int64, kernel, pointer
 from dbn.kernels.table import ABSENT, capacity, get, new_table, prefetch_key, resized, set_at, slot_of, value_at
+from dbn.model.stemmed import FREQUENCY
 from indexer.index.crowds import ALONE
-from indexer.index.rows import Rows, weights_by_term
+from indexer.index.terms import TermRows, weights_by_term
 
-POSTED_TERMS = 32
-LISTS = 1 << 20  # terms share a list when their hashes end alike, which only adds candidates that scoring drops
-SEGMENT_ROWS = 1 << 16  # so a row's number within its segment is a uint16, and a list's start a uint32
-_WEIGHT_STEPS = 31
+# So a row's number within its segment is a uint16. A bag has under 2^15 terms, so a list's start is a uint32.
+SEGMENT_ROWS = 1 << 16
 _SIZE_RATIO = 4  # between a segment and the next
 _AHEAD = 12
-FIRST, _TERMS, _SLOTS, _ROWS, _WEIGHTS, _ENTRIES = range(6)
+FIRST, _TERMS, _SLOTS, _ROWS, _IMPACTS, _ENTRIES = range(6)
 
 
 class Segment(NamedTuple):
-    """`terms` gives a list's start in `rows` and `weights`. There, `rows` has its length less 1, and then its rows."""
+    """`terms` gives a list's start in `rows` and `impacts`. There, `rows` has its length less 1, and then its rows."""
 
     first: int
     end: int
     terms: Array
     rows: Array
-    weights: Array
+    impacts: Array
 
 
 class Postings(NamedTuple):
@@ -38,7 +37,7 @@ class Postings(NamedTuple):
     segments: tuple[Segment, ...] = ()
     directory: Array = np.zeros((0, 6), np.int64)
 
-    def extended(self, rows: Rows, leaders: Array, end: int) -> Self:
+    def extended(self, terms: TermRows, leaders: Array, end: int) -> Self:
         """With all the rows up to `end`."""
         segments = list(self.segments)
         while (first := segments[-1].end if segments else 0) < end:
@@ -46,9 +45,9 @@ class Postings(NamedTuple):
             ratio = SEGMENT_ROWS if last % SEGMENT_ROWS == 0 else _SIZE_RATIO
             while first % SEGMENT_ROWS and first - segments[-1].first < ratio * (last - first):
                 first = segments.pop().first
-            segments.append(Segment(first, last, *_invert(rows, leaders, first, last)))
+            segments.append(Segment(first, last, *_invert(terms, leaders, first, last)))
         directory = [
-            (s.first, s.terms.ctypes.data, len(s.terms), s.rows.ctypes.data, s.weights.ctypes.data, len(s.rows))
+            (s.first, s.terms.ctypes.data, len(s.terms), s.rows.ctypes.data, s.impacts.ctypes.data, len(s.rows))
             for s in segments
         ]
         return type(self)(tuple(segments), np.array(directory, np.int64).reshape(-1, 6))
@@ -62,12 +61,12 @@ def terms_in(segment: Array) -> Array:
 
 @inlined
 def list_in(segment: Array, term: int) -> tuple[Array, Array]:
-    """The rows, in order and counted from the segment's first, and the term's weight in each."""
+    """The rows, in order and counted from the segment's first, and the term's impact in each."""
     rows = numba.carray(pointer(segment[_ROWS]), segment[_ENTRIES], np.uint16)
-    weights = numba.carray(pointer(segment[_WEIGHTS]), segment[_ENTRIES], np.uint8)
-    start = get(terms_in(segment), term & LISTS - 1) + 1
+    impacts = numba.carray(pointer(segment[_IMPACTS]), segment[_ENTRIES], np.uint8)
+    start = get(terms_in(segment), term) + 1
     end = start + rows[start - 1] + 1 if start else 0
-    return rows[start:end], weights[start:end]
+    return rows[start:end], impacts[start:end]
 
 
 @kernel
@@ -76,62 +75,74 @@ def lengths_of(terms: Array, directory: Array) -> Array:
     lengths = np.zeros(len(terms), np.int64)
     for segment in directory:
         for term in terms:
-            prefetch_key(terms_in(segment), term & LISTS - 1)
+            prefetch_key(terms_in(segment), term)
         for slot, term in enumerate(terms):
             lengths[slot] += len(list_in(segment, term)[0])
     return lengths
 
 
 @kernel
-def _invert(rows: Rows, leaders: Array, first: int, end: int) -> tuple[Array, Array, Array]:
+def _invert(terms: TermRows, leaders: Array, first: int, end: int) -> tuple[Array, Array, Array]:
     """A counting sort by term. A row is in a list once at most, so a list's length less 1 fits a uint16."""
-    numbers, terms, lengths = _number_terms(rows, leaders, first, end)
-    places, size = np.empty(len(lengths), np.uint32), 0
-    for number, length in enumerate(lengths):
-        places[number], size = size + 1, size + 1 + length
-    listed, weights = np.empty(size, np.uint16), np.zeros(size, np.uint8)
-    for slot in range(len(terms) - 1):
-        number = value_at(terms, np.uint64(slot))
+    numbers, table, places = _number_terms(terms, leaders, first, end)
+    listed = np.empty(places.sum() + len(places), np.uint16)
+    impacts, size = np.zeros(len(listed), np.uint8), 0
+    for number, length in enumerate(places):
+        listed[size], places[number], size = length - 1, size + 1, size + 1 + length
+    for slot in range(len(table) - 1):
+        number = value_at(table, np.uint64(slot))
         if number != ABSENT:
-            listed[places[number] - 1] = lengths[number] - 1
-            set_at(terms, np.uint64(slot), terms[slot], int64(places[number]) - 1)
+            set_at(table, np.uint64(slot), table[slot], int64(places[number]) - 1)
     for row in range(first, end):
-        for slot in range(POSTED_TERMS):
-            number = numbers[row - first, slot]
+        own = slice(terms.indptr[row], terms.indptr[row + 1])
+        own_impacts = _impacts(terms.weights[own], terms.levels[own], terms.scales[row], terms.saturations[row])
+        for at, number in enumerate(numbers[terms.indptr[row] - terms.indptr[first] :][: len(own_impacts)]):
             if number != ABSENT:
-                weight = rows.weights[rows.indptr[row] + slot] * rows.scales[row]
-                listed[places[number]], weights[places[number]] = row - first, max(1, int(weight * _WEIGHT_STEPS + 0.5))
-                places[number] += 1
-    return terms, listed, weights
+                place = places[np.uint32(number)]
+                listed[place], impacts[place], places[np.uint32(number)] = row - first, own_impacts[at], place + 1
+    return table, listed, impacts
+
+
+@arithmetic
+def _impacts(weights: Array, levels: Array, scale: float, saturation: float) -> Array:
+    """From 1 to 255: about what each term adds to a score, by cosine and by BM25, where the probe has it."""
+    impacts = np.empty(len(weights), np.uint8)
+    for at in range(len(weights)):
+        frequency = FREQUENCY[levels[at]]
+        by_cosine, by_bm25 = np.float32(weights[at]) * scale, frequency / (frequency + saturation)
+        impacts[at] = np.int32(np.float32(1) + by_cosine * np.float32(194) + by_bm25 * np.float32(60))
+    return impacts
 
 
 @kernel
-def _number_terms(rows: Rows, leaders: Array, first: int, end: int) -> tuple[Array, Array, Array]:
+def _number_terms(terms: TermRows, leaders: Array, first: int, end: int) -> tuple[Array, Array, Array]:
     """Each entry's list, or `ABSENT`; a table from terms to lists; and the lists' lengths.
 
     A row that follows a leader is found through it, so only what the leader lacks is posted.
     """
-    hashes, indptr = rows.hashes, rows.indptr
-    numbers, terms = np.full((end - first, POSTED_TERMS), ABSENT, np.int32), new_table(end - first)
-    lengths, last_rows = np.zeros(numbers.size, np.int32), np.empty(numbers.size, np.int32)
+    keys, indptr = (
+        terms.keys[terms.indptr[first] : terms.indptr[end]],
+        terms.indptr[first : end + 1] - terms.indptr[first],
+    )
+    numbers, table, lengths = np.empty(len(keys), np.int32), new_table(end - first), np.empty(len(keys), np.uint32)
     count, known_leader, led = 0, ALONE, new_table(0)
     for row in range(first, end):
+        start, stop = indptr[row - first], indptr[row - first + 1]
         follows = leaders[row] != ALONE and leaders[row] != row
         if follows and leaders[row] != known_leader:
-            known_leader, led = leaders[row], weights_by_term(rows, leaders[row])
-        if count + POSTED_TERMS > capacity(terms):
-            terms = resized(terms, count + POSTED_TERMS)
-        for at in range(indptr[row], min(indptr[row + 1], indptr[row] + POSTED_TERMS)):
-            prefetch_key(terms, hashes[min(at + _AHEAD, len(hashes) - 1)] & LISTS - 1)
-            if follows and get(led, hashes[at]) != ABSENT:
+            known_leader, led = leaders[row], weights_by_term(terms, leaders[row])[0]
+        if count + stop - start > capacity(table):
+            table = resized(table, count + stop - start)
+        for at in range(np.uint64(start), np.uint64(stop)):
+            prefetch_key(table, keys[min(at + np.uint64(_AHEAD), np.uint64(len(keys) - 1))])
+            if follows and get(led, keys[at]) != ABSENT:
+                numbers[at] = ABSENT
                 continue
-            slot = slot_of(terms, hashes[at] & LISTS - 1)
-            number = value_at(terms, slot)
+            slot = slot_of(table, keys[at])
+            number = value_at(table, slot)
             if number == ABSENT:
-                number, count = count, count + 1
-                set_at(terms, slot, hashes[at] & LISTS - 1, number)
-            elif last_rows[number] == row:
-                continue
-            numbers[row - first, at - indptr[row]], last_rows[number] = number, row
-            lengths[number] += 1
-    return numbers, terms, lengths[:count]
+                number, lengths[count], count = count, 0, count + 1
+                set_at(table, slot, keys[at], number)
+            numbers[at] = number
+            lengths[np.uint64(number)] += 1
+    return numbers, table, lengths[:count]

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from dbn.kernels.compiled import Array
-from dbn.model.lexicon import Lexicon
 from dbn.model.model import Codes, Model
+from dbn.model.ranking import Ranking
 from indexer.index.columns import Infos
 from indexer.index.crowds import Crowds
 from indexer.index.filters import Derived, Filters
@@ -16,6 +16,7 @@ from indexer.index.graph import GraphView
 from indexer.index.ids import Ids
 from indexer.index.postings import Postings
 from indexer.index.rows import Rows
+from indexer.index.vocabulary import Vocabulary
 from nearkin.schema.conditions import Clause
 from nearkin.schema.errors import UnknownDocument
 
@@ -38,11 +39,11 @@ class Scope(NamedTuple):
 class Snapshot:
     """Any number of threads may read it, with no lock. Its rows are the first `len(alive)` of what the writer shares.
 
-    Without a model there are no codes, and the lexicon is one that was fitted on the collection.
+    Without a model there are no codes, and the ranking is one that was fitted on the collection.
     """
 
     model: Model | None
-    lexicon: Lexicon
+    ranking: Ranking
     alive: Array
     documents: int
     ids: Ids
@@ -51,6 +52,7 @@ class Snapshot:
     postings: Postings
     crowds: Crowds
     graph: GraphView | None
+    vocabulary: Vocabulary
     filters: Filters
     categories: Derived[str]
     confidences: Derived[float]

@@ -7,8 +7,9 @@ import numpy as np
 
 from dbn.kernels.compiled import Array
 from dbn.model.classifier import Classifier
-from dbn.model.lexicon import Lexicon, Weighted
+from dbn.model.lexicon import Weighted
 from dbn.model.model import Model
+from dbn.model.ranking import Ranking
 from dbn.text.bags import Bags, hash_words
 from indexer.index.columns import Infos, with_room
 from indexer.index.crowds import ALONE, CrowdsWriter
@@ -17,8 +18,9 @@ from indexer.index.graph import Graph, GraphView
 from indexer.index.ids import Ids
 from indexer.index.meta import MetaBatch
 from indexer.index.postings import Postings
-from indexer.index.rows import Rows, appended, make_rows, reserved
+from indexer.index.rows import Rows, appended, make_rows
 from indexer.index.snapshot import Snapshot
+from indexer.index.vocabulary import Vocabulary
 from indexer.store import codes
 from indexer.store.records import Info, Record, decode_info
 from nearkin.schema.errors import NearkinError
@@ -34,6 +36,7 @@ Guess = tuple[str | None, float | None]
 class Prepared(NamedTuple):
     rows: Rows
     meta: MetaBatch
+    rare_words: list[str]
     guesses: list[Guess]  # empty without a classifier
 
 
@@ -55,13 +58,14 @@ class IndexWriter:
     Rows are appended and never changed: an update kills a row and adds another.
     """
 
-    def __init__(self, source: Model | Lexicon, expected: int = 0) -> None:
+    def __init__(self, source: Model | Ranking, expected: int = 0) -> None:
         self._model = source if isinstance(source, Model) else None
-        self._lexicon = source.lexicon if isinstance(source, Model) else source
+        self._ranking = source.ranking if isinstance(source, Model) else source
+        self._lexicon, self._vocabulary = self._ranking.lexicon, Vocabulary(self._ranking.lexicon.words)
         self._classifier = self._model.classifier if self._model else None
-        self._ids, self._infos, self._live = Ids(expected), Infos(), 0
-        self._rows = reserved(self.prepare([]).rows, expected + 1)
-        self._alive, self._alive_is_published = np.zeros(len(self._rows.ties), np.bool_), False
+        self._ids, self._infos, self._live, self._expected = Ids(expected), Infos(), 0, expected
+        self._rows = self.prepare([]).rows
+        self._alive, self._alive_is_published = np.zeros(expected, np.bool_), False
         self._categories, self._confidences = Derived[str]("category"), Derived[float]("confidence")
         self._filters = Filters(self._categories, self._confidences) if self._classifier else Filters()
         self._postings, self._crowds = Postings(), CrowdsWriter()
@@ -69,25 +73,31 @@ class IndexWriter:
 
     def prepare(self, records: Sequence[Record], bags: Bags | None = None) -> Prepared:
         """The costly part of adding records. It reads nothing that changes, so any thread may do it."""
-        weighted = self._lexicon.weigh((bags or codes.bags_of(records)).terms)
+        bags = bags or codes.bags_of(records)
+        weighted = self._lexicon.weigh(bags.terms)
         found = codes.of_records(self._model, records, weighted) if self._model else None
-        rows = make_rows(weighted, found, hash_words([record.id.decode() for record in records]))
+        stemmed = self._ranking.weigh(bags)
+        rows = make_rows(self._ranking, stemmed, found, hash_words([record.id.decode() for record in records]))
         infos = [decode_info(record.info) for record in records]
         guesses = predicted(self._classifier, weighted) if self._classifier else []
         guesses = [(info.label, 1.0) if info.label else guess for info, guess in zip(infos, guesses, strict=False)]
-        return Prepared(rows, MetaBatch([_filterable(info) for info in infos]), guesses)
+        return Prepared(rows, MetaBatch([_filterable(info) for info in infos]), stemmed.unknown, guesses)
 
     def add(self, records: Sequence[Record], prepared: Prepared | None = None) -> None:
         """Add or replace records, whose ids must be distinct."""
         prepared, start, end = prepared or self.prepare(records), len(self._ids), len(self._ids) + len(records)
         if end > MAX_ROWS:
             raise NearkinError(f"a replica holds at most {MAX_ROWS:,} documents")
-        self._rows, self._alive = appended(self._rows, start, prepared.rows), with_room(self._alive, end)
+        self._rows, self._alive = (
+            appended(self._rows, start, prepared.rows, self._expected),
+            with_room(self._alive, end),
+        )
         self._alive[start:end] = True
         self._live += len(records)
         self._kill(self._ids.append([record.id for record in records]))
         self._infos.extend([record.info for record in records])
-        self._crowds.add(self._rows, self._alive, start, end)
+        self._crowds.add(self._rows.terms, self._alive, start, end)
+        self._vocabulary.add(prepared.rare_words)
         self._filters.extend(start, prepared.meta)
         self._categories.extend([category for category, _ in prepared.guesses])
         self._confidences.extend([confidence for _, confidence in prepared.guesses])
@@ -112,11 +122,11 @@ class IndexWriter:
             self._graph.extend(self._rows, wanted, self._live)
 
     def publish(self) -> Snapshot:
-        self._postings = self._postings.extended(self._rows, self._crowds.leaders, len(self._ids))
+        self._postings = self._postings.extended(self._rows.terms, self._crowds.leaders, len(self._ids))
         self._alive_is_published, graph = True, self._graph
         return Snapshot(
             model=self._model,
-            lexicon=self._lexicon,
+            ranking=self._ranking,
             alive=self._alive[: len(self._ids)],
             documents=self._live,
             ids=self._ids,
@@ -125,6 +135,7 @@ class IndexWriter:
             postings=self._postings,
             crowds=self._crowds.view(),
             graph=GraphView(graph, graph.reached, graph.changes) if graph else None,
+            vocabulary=self._vocabulary,
             filters=self._filters,
             categories=self._categories,
             confidences=self._confidences,

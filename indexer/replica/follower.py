@@ -10,6 +10,7 @@ from typing import Self
 
 from dbn.model.lexicon import Lexicon
 from dbn.model.model import Model
+from dbn.model.ranking import Ranking
 from indexer.index.writer import IndexWriter, Prepared
 from indexer.search.searcher import Searcher
 from indexer.store import changelog, damage, replay
@@ -35,7 +36,7 @@ class Follower:
     That has all that the store had at `state`, and nothing later than `seen`.
     """
 
-    def __init__(self, store: Store, source: Model | Lexicon) -> None:
+    def __init__(self, store: Store, source: Model | Ranking) -> None:
         self._store = store
         # Taken before the documents are read, so that no change falls between the two.
         self.state = self.seen = store.state()
@@ -55,7 +56,7 @@ class Follower:
         `gently` takes small steps on one core, so that queries of another index go on beside it.
         """
         while True:
-            follower = cls(store, model or Lexicon.fit(bags_of(store.sample(LEXICON_SAMPLE))))
+            follower = cls(store, model or _fitted_ranking(store))
             pages = store.scan(_GENTLE_PAGE if gently else _PAGE)
             try:
                 # Nothing is read ahead past a catch-up, or an older record could come after a newer one.
@@ -131,6 +132,11 @@ class Follower:
     def _prepare(self, records: list[Record]) -> _Page:
         intact = damage.intact(self._store, records, bags := bags_of(records))
         return intact, self._writer.prepare(intact, bags if intact is records else None)
+
+
+def _fitted_ranking(store: Store) -> Ranking:
+    bags = bags_of(store.sample(LEXICON_SAMPLE))
+    return Ranking.fit(Lexicon.fit(bags), bags)
 
 
 def _overlapped(prepare: Callable[[list[Record]], _Page], pages: Iterator[list[Record]]) -> Iterator[_Page]:

@@ -7,7 +7,7 @@ import numpy as np
 from dbn.kernels.compiled import Array, brief, prefetch
 from dbn.kernels.heap import SCORE_STEPS, order_key
 from dbn.kernels.table import ABSENT, get, new_table, put
-from indexer.index.rows import Rows, are_copies, may_be_copies
+from indexer.index.terms import TermRows, are_copies, may_be_copies
 
 
 class Ranking(NamedTuple):
@@ -51,14 +51,14 @@ def best_first(
 
 @brief
 def collapse(
-    rows: Rows, ordered: Array, unlisted: Array, originals: Array, wanted: int
+    terms: TermRows, ordered: Array, unlisted: Array, originals: Array, wanted: int
 ) -> tuple[Array, Array, Array, int]:
     """Group the ordered rows around the first `wanted` that are copies neither of an original nor of each other.
 
     Returns the positions of those, how many copies each has (with the `unlisted` ones that its copies stand for), the
     positions of the originals' copies, and how many of the ordered rows are copies of something.
     """
-    signatures = rows.signatures
+    signatures = terms.signatures
     firsts, counts = np.empty(len(originals) + wanted, np.int64), np.zeros(len(originals) + wanted, np.int64)
     marks = np.empty(len(firsts), np.uint64)
     for i, original in enumerate(originals):
@@ -67,7 +67,7 @@ def collapse(
     groups, set_apart, copies = len(originals), 0, 0
     for position, row in enumerate(ordered):
         group, mark = 0, signatures[row]
-        while group < groups and not (may_be_copies(mark, marks[group]) and are_copies(rows, row, firsts[group])):
+        while group < groups and not (may_be_copies(mark, marks[group]) and are_copies(terms, row, firsts[group])):
             group += 1
         if group < groups:
             copies += 1
@@ -80,5 +80,5 @@ def collapse(
             positions[groups - len(originals)] = position
             groups += 1
         elif may_be_copies(mark, signatures[ordered[position - 1]]):
-            copies += are_copies(rows, row, ordered[position - 1])
+            copies += are_copies(terms, row, ordered[position - 1])
     return positions[: groups - len(originals)], counts[len(originals) : groups], apart[:set_apart], copies

@@ -4,11 +4,12 @@ import numpy as np
 
 from dbn.kernels.compiled import Array, inlined, int64, kernel
 from indexer.index.crowds import ALONE
-from indexer.index.postings import FIRST, POSTED_TERMS, lengths_of, list_in
-from indexer.index.rows import COPY_COSINE, Rows, cosine, may_be_copies, weights_by_term
+from indexer.index.postings import FIRST, lengths_of, list_in
 from indexer.index.snapshot import Snapshot
+from indexer.index.terms import COPY_COSINE, TermRows, is_copy, may_be_copies, plain_weights, weights_by_term
 
 _UNCLAIMED, _DEAD = -1, -2
+_STRONG = 0.2  # of the greatest weight: weaker terms tell too little to be worth looking up
 # The work that a document may do in vain, since it last found a copy. It bounds a template's many near misses.
 _PATIENCE, _COST_OF_A_COSINE = 4000, 40
 
@@ -28,7 +29,9 @@ def claims(snapshot: Snapshot) -> tuple[Array, Array, int]:
     rows, (leaders, members) = np.flatnonzero(snapshot.alive), snapshot.crowds
     rows = rows[np.argsort(snapshot.rows.ties[rows], kind="stable")[::-1]]
     following = _chain_crowds(leaders, members, snapshot.alive)
-    firsts, work = _claim_copies(snapshot.rows, snapshot.alive, rows, snapshot.postings.directory, leaders, following)
+    firsts, work = _claim_copies(
+        snapshot.rows.terms, snapshot.alive, rows, snapshot.postings.directory, leaders, following
+    )
     return rows[firsts[rows] != rows], firsts, work
 
 
@@ -44,31 +47,31 @@ def _chain_crowds(leaders: Array, members: Array, alive: Array) -> Array:
 
 @kernel
 def _claim_copies(
-    rows: Rows, alive: Array, ordered: Array, directory: Array, leaders: Array, following: Array
+    terms: TermRows, alive: Array, ordered: Array, directory: Array, leaders: Array, following: Array
 ) -> tuple[Array, int]:
     """Each row in turn, unless it was claimed, claims its copies: from its own crowd, then from postings."""
     firsts, work = np.where(alive, _UNCLAIMED, _DEAD), 0
     for row in ordered:
         if firsts[row] != _UNCLAIMED:
             continue
-        firsts[row], patience, table = row, _PATIENCE, weights_by_term(rows, row)
+        firsts[row], patience, table = row, _PATIENCE, weights_by_term(terms, row)
         if leaders[row] != ALONE:
-            patience, work = _try(rows, row, table, leaders[row], leaders, following, firsts, patience, work)
-        for term in _telling_terms(rows, row, directory):
+            patience, work = _try(terms, row, table, leaders[row], leaders, following, firsts, patience, work)
+        for term in _telling_terms(terms, row, directory):
             for segment in directory:
                 for other in list_in(segment, term)[0]:
                     if patience <= 0:
                         break
                     met = segment[FIRST] + other
-                    patience, work = _try(rows, row, table, met, leaders, following, firsts, patience, work)
+                    patience, work = _try(terms, row, table, met, leaders, following, firsts, patience, work)
     return firsts, work
 
 
 @inlined
 def _try(
-    rows: Rows,
+    terms: TermRows,
     row: int,
-    table: Array,
+    table: tuple[Array, float],
     met: int,
     leaders: Array,
     following: Array,
@@ -79,18 +82,20 @@ def _try(
     """Claim the row that was met if it is a copy, and likewise those that it leads."""
     other = int64(met)
     while other != ALONE and patience > 0:
-        likely = may_be_copies(rows.signatures[row], rows.signatures[other]) and firsts[other] == _UNCLAIMED
+        likely = may_be_copies(terms.signatures[row], terms.signatures[other]) and firsts[other] == _UNCLAIMED
         patience, work = patience - 1 - likely * _COST_OF_A_COSINE, work + 1 + likely * _COST_OF_A_COSINE
-        if likely and cosine(table, rows.scales[row], rows, other) >= COPY_COSINE:
+        if likely and is_copy(table[0], table[1], terms, other):
             firsts[other], patience = row, _PATIENCE
         other = following[other] if leaders[met] == met else ALONE
     return patience, work
 
 
 @kernel
-def _telling_terms(rows: Rows, row: int, directory: Array) -> Array:
-    """The rarest of a row's posted terms, as many as weigh so much that a copy cannot lack them all."""
-    own = slice(rows.indptr[row], min(rows.indptr[row + 1], rows.indptr[row] + POSTED_TERMS))
-    order = np.argsort(lengths_of(rows.hashes[own], directory), kind="mergesort")
-    shares = ((rows.weights[own][order] * rows.scales[row]) ** 2).cumsum()
-    return rows.hashes[own][order[: 1 + np.count_nonzero(shares <= 1 - COPY_COSINE**2)]]
+def _telling_terms(terms: TermRows, row: int, directory: Array) -> Array:
+    """The rarest of a row's strong terms, as many as weigh so much that a copy cannot lack them all."""
+    keys, squares = terms.keys[terms.indptr[row] : terms.indptr[row + 1]], plain_weights(terms, row) ** 2.0
+    if not len(keys):
+        return keys
+    strong = np.flatnonzero(squares >= _STRONG**2 * squares.max())
+    order = strong[np.argsort(lengths_of(keys[strong], directory), kind="mergesort")]
+    return keys[order[: 1 + np.count_nonzero(squares[order].cumsum() <= (1 - COPY_COSINE**2) * squares.sum())]]

@@ -1,27 +1,25 @@
 """What is asked, in the form that signals read. It is made once for a query."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from dbn.model.model import Codes
-from dbn.text.analyzer import terms_of
+from dbn.text.analyzer import analyze
 from dbn.text.bags import Bags
 from indexer.index.rows import Rows, make_rows
 from indexer.index.snapshot import Snapshot
 from indexer.store import codes
 
+SHORT = 32  # up to this many stems, a text is a question or a title
 
-class Probe(NamedTuple):
-    """A row of the index, or of a batch of texts."""
 
-    rows: Rows
-    row: int
+class Probe:
+    """A row of the index, or of a batch of texts. `size` counts its stems."""
 
-    @property
-    def has_codes(self) -> bool:
-        return bool(self.rows.has_codes[self.row])
+    def __init__(self, rows: Rows, row: int) -> None:
+        self.rows, self.row, self.has_codes = rows, row, rows.has_codes.item(row)
+        self.size: int = rows.terms.stems.item(row)
 
     def codes(self, snapshot: Snapshot) -> Codes:
         return self.rows.codes([self.row], *snapshot.code_sizes)
@@ -29,7 +27,7 @@ class Probe(NamedTuple):
 
 def probes_of(snapshot: Snapshot, texts: Sequence[str] | Bags) -> list[Probe]:
     """For texts that are asked about, not added."""
-    weighted, count = snapshot.lexicon.weigh(texts.terms if isinstance(texts, Bags) else terms_of(texts)), len(texts)
-    found = codes.of_terms(snapshot.model, weighted) if snapshot.model else None
-    rows = make_rows(weighted, found, np.zeros(count, np.uint32), asked=True)
-    return [Probe(rows, row) for row in range(count)]
+    bags, model = texts if isinstance(texts, Bags) else analyze(texts), snapshot.model
+    found = codes.of_terms(model, model.lexicon.weigh(bags.terms)) if model else None
+    rows = make_rows(snapshot.ranking, snapshot.ranking.weigh(bags), found, np.zeros(len(bags), np.uint32))
+    return [Probe(rows, row) for row in range(len(bags))]

@@ -1,11 +1,12 @@
 """One query on one snapshot: make the probe, retrieve candidates, then score and merge."""
 
 import time
+from collections.abc import Sequence
 
 import numpy as np
 
 from dbn.kernels.compiled import Array
-from indexer.index.snapshot import Snapshot
+from indexer.index.snapshot import Scope, Snapshot
 from indexer.search import collector, freshness
 from indexer.search.collector import Ranking
 from indexer.search.probe import Probe
@@ -18,27 +19,31 @@ from nearkin.schema.queries import MAX_RESULTS, Query
 DEPTHS = (20, 100, MAX_RESULTS)
 _SPARE = 8
 _VARIED_FROM = 100
+_UNLIKED_TOPIC = 0.15
 _WIDER_FOR_FRESH = 8
 _CLOCK_SECONDS = 60  # so that the pages of one answer are nearly always cut from one order
 SCORE_ALL_UP_TO = 1000
 
 
-class Search:
-    """Raises `UnknownDocument` or `BadInput` at once. A query by text needs its probe."""
+def scope_of(snapshot: Snapshot, query: Query) -> Scope:
+    return snapshot.scope(conditions.parse(query.where) if query.where else [])
 
-    def __init__(self, snapshot: Snapshot, query: Query, text: Probe | None = None) -> None:
+
+class Search:
+    """Raises `UnknownDocument` or `BadInput` at once. A query by text needs a probe for each reading of it."""
+
+    def __init__(self, snapshot: Snapshot, query: Query, texts: Sequence[Probe] = ()) -> None:
         self._snapshot, self._query = snapshot, query
-        self._by = by = query.by if snapshot.model else "terms"
-        self._fusion = snapshot.model.fusion if snapshot.model and by == "ranked" else None
-        self._signals = SIGNALS if self._fusion else {by: SIGNALS[by]}
+        self._alone = query.by if snapshot.model and query.by != "ranked" else None
+        self._signals = {self._alone: SIGNALS[self._alone]} if self._alone else SIGNALS
         liked = [snapshot.row(each) for each in (query.like if query.id is None else [query.id])]
         unliked = [snapshot.row(each) for each in query.unlike]
         self._originals = np.array(liked, np.int64)
-        self._liked = [text] if text else [Probe(snapshot.rows, row) for row in liked]
+        self._liked = list(texts) or [Probe(snapshot.rows, row) for row in liked]
         self._unliked = [Probe(snapshot.rows, row) for row in unliked]
         excluded = map(snapshot.find, query.exclude)
         self._hidden = np.array([*liked, *unliked, *(row for row in excluded if row is not None)], np.int64)
-        self._scope = snapshot.scope(conditions.parse(query.where) if query.where else [])
+        self._scope = scope_of(snapshot, query)
 
     def page(self) -> tuple[Ranking, Ranking]:
         """The results, and apart from them the copies of the documents that were asked by."""
@@ -64,11 +69,13 @@ class Search:
             complete = self._scope.size <= max(SCORE_ALL_UP_TO, 2 * width)
             candidates, unlisted, added = self._everything() if complete else self._retrieve(width, depth)
             scored = candidates, self._score(candidates), unlisted
-            found = Ranking(*collector.best_first(*scored, self._hidden, rows.ties, rows.signatures))
+            found = Ranking(*collector.best_first(*scored, self._hidden, rows.ties, rows.terms.signatures))
             if not query.collapse:
                 ranking, apart = found._replace(copies=np.zeros_like(found.rows)).take(slice(wanted)), found.rows[:0]
                 break
-            firsts, counts, apart, copies = collector.collapse(rows, found.rows, found.copies, self._originals, wanted)
+            firsts, counts, apart, copies = collector.collapse(
+                rows.terms, found.rows, found.copies, self._originals, wanted
+            )
             ranking = Ranking(found.rows[firsts], found.scores[firsts], counts)
             # Copies take the places of real candidates, so the net widens until they no longer matter.
             if complete or copies - added <= width - depth:
@@ -87,19 +94,19 @@ class Search:
 
     def _retrieve(self, width: int, depth: int) -> tuple[Array, Array, int]:
         """Candidates, how many unlisted copies each stands for, and how many of them came from crowds."""
-        snapshot, scope, alone = self._snapshot, self._scope, len(self._signals) == 1
+        snapshot, scope, alone = self._snapshot, self._scope, bool(self._alone)
         found = [s.candidates(snapshot, p, scope, width, alone) for p in self._liked for s in self._signals.values()]
         candidates = collector.distinct(np.concatenate(found))
         rows, unlisted = snapshot.crowds.opened(candidates, scope.allowed, self._hidden, snapshot.rows.ties, depth)
         return rows, unlisted, len(rows) - len(candidates)
 
     def _score(self, rows: Array) -> Array:
-        """The mean over the liked documents. It is halved for a candidate that is as near to an unliked one."""
+        """The mean over liked documents, or the best over a text's readings. As near to an unliked one, it is half."""
         scores, *others = (self._against(probe, rows) for probe in self._liked)
         if others:
-            scores = np.mean([scores, *others], axis=0)
+            scores = (np.mean if len(self._originals) else np.max)([scores, *others], axis=0)
         if self._unliked:
-            against = np.max([self._against(probe, rows) for probe in self._unliked], axis=0)
+            against = np.max([self._nearness(probe, rows) for probe in self._unliked], axis=0)
             scores *= scores**2 / (scores**2 + against**2).clip(1e-12)
         if key := self._query.fresh:
             now = time.time() // _CLOCK_SECONDS * _CLOCK_SECONDS
@@ -108,7 +115,16 @@ class Search:
 
     def _against(self, probe: Probe, rows: Array) -> Array:
         scores = {name: signal.scores(self._snapshot, probe, rows) for name, signal in self._signals.items()}
-        return self._fusion.fuse(**scores) if self._fusion else np.maximum(scores[self._by], 0)
+        return (
+            np.maximum(scores[self._alone], 0)
+            if self._alone
+            else self._snapshot.ranking.fusion.fuse(probe.size, **scores)
+        )
+
+    def _nearness(self, unliked: Probe, rows: Array) -> Array:
+        """Whoever turns a document down means its topic too, which adds little to a score by itself."""
+        topic = 2 * SIGNALS["vector"].scores(self._snapshot, unliked, rows) - 1
+        return self._against(unliked, rows) + _UNLIKED_TOPIC * topic.clip(0)
 
     def _diversified(self, ranking: Ranking, needed: int) -> Ranking:
         """Maximal marginal relevance: each next result trades its score against its likeness to those before it."""

@@ -1,18 +1,18 @@
 """Everything that can be asked of an index, for the command line and the HTTP service alike."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dbn.text.analyzer import analyze
 from indexer.index.snapshot import Snapshot
 from indexer.index.writer import IndexWriter
-from indexer.search import duplicates
+from indexer.search import duplicates, spelling
 from indexer.search.collector import Ranking
 from indexer.search.explanations import explain
-from indexer.search.probe import probes_of
-from indexer.search.search import SCORE_ALL_UP_TO, Search
+from indexer.search.probe import SHORT, Probe, probes_of
+from indexer.search.search import SCORE_ALL_UP_TO, Search, scope_of
 from indexer.store.records import Record, decode_info
 from indexer.store.store import Store
 from nearkin.schema import conditions
@@ -23,6 +23,17 @@ _DOCUMENTS_PER_STEP = 200
 
 # From a stored info to something with its `title`, `meta` and `label`.
 InfoReader = Callable[[bytes | bytearray], Any]
+
+
+class _Text(NamedTuple):
+    """The ways to read a query's text, with a probe for each."""
+
+    probes: list[Probe]
+    readings: list[str]
+    corrected: dict[str, str]
+
+
+_NO_TEXT = _Text([], [], {})
 
 
 class Searcher:
@@ -43,13 +54,14 @@ class Searcher:
     def answers(self, queries: Sequence[Query], read_info: InfoReader = decode_info) -> Iterator[Answer]:
         """The same, one at a time. The texts are encoded together."""
         snapshot, texts = self.snapshot, [query.text for query in queries if query.text is not None]
-        probes = iter(probes_of(snapshot, texts) if texts else ())
+        as_typed = iter(probes_of(snapshot, texts) if texts else ())
         for query in queries:
-            page = Search(snapshot, query, None if query.text is None else next(probes)).page()
-            related, copies = (_hits(snapshot, ranking, read_info) for ranking in page)
+            probes, readings, corrected = _NO_TEXT if query.text is None else _read(snapshot, query, next(as_typed))
+            related, copies = (_hits(snapshot, part, read_info) for part in Search(snapshot, query, probes).page())
             if query.why:
-                explain(related + copies, query, self.store, snapshot.lexicon)
-            yield Answer(snapshot.model_name, related, copies)
+                ids = list(map(str, query.like if query.id is None else [query.id]))
+                explain(related + copies, ids, readings, self.store, snapshot.ranking)
+            yield Answer(snapshot.model_name, related, copies, dict(corrected))
 
     def document(self, document_id: str) -> Document:
         return next(_documents(self.snapshot, [self.snapshot.row(document_id)], decode_info))
@@ -67,13 +79,21 @@ class Searcher:
 
     def warm_up(self) -> None:
         """Load the compiled code now, even what only a larger collection needs, so that no query waits for it."""
-        sample, bag = IndexWriter(self.snapshot.model or self.snapshot.lexicon), _some_bag(self.snapshot)
+        sample, bag = IndexWriter(self.snapshot.model or self.snapshot.ranking), _some_bag(self.snapshot)
         sample.add([Record(b"%d" % number, b"", b"", b"{}", b"", bag) for number in range(SCORE_ALL_UP_TO + 1)])
-        Searcher(self.store, sample.publish).related([Query(id=0), Query(text="warm")])
+        Searcher(self.store, sample.publish).related([Query(id=0), Query(text="warmt wa", typing=True, fresh="at")])
+
+
+def _read(snapshot: Snapshot, query: Query, as_typed: Probe) -> _Text:
+    text, corrected = query.text or "", dict[str, str]()
+    if query.correct and as_typed.size <= SHORT:
+        text, corrected = spelling.corrected(snapshot, scope_of(snapshot, query), text, as_typed, query.typing)
+    readings = (query.typing and spelling.completed(snapshot, scope_of(snapshot, query), text)) or [text]
+    return _Text([as_typed] if readings == [query.text] else probes_of(snapshot, readings), readings, corrected)
 
 
 def _some_bag(snapshot: Snapshot) -> bytes:
-    return analyze([" ".join(["warm", *snapshot.lexicon.words[:200:10]])]).blobs()[0]
+    return analyze([" ".join(["warm", *snapshot.ranking.lexicon.words[:200:10]])]).blobs()[0]
 
 
 def _hits(snapshot: Snapshot, ranking: Ranking, read_info: InfoReader) -> list[Hit]:

@@ -36,12 +36,16 @@ class Query(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fie
     diversity: Fraction = 0.0
     collapse: bool = True
     why: bool = False
+    typing: bool = False
+    correct: bool = True
     fresh: str | None = None
     half_life: str | float = "30d"
 
     def __post_init__(self) -> None:
         if (self.id is not None) + (self.text is not None) + bool(self.like) != 1:
             raise BadInput("ask by exactly one of `id`, `text` and `like`")
+        if self.typing and self.text is None:
+            raise BadInput("`typing` needs a `text`, whose last word it completes")
         if self.half_life != "30d" and seconds(self.half_life) and not self.fresh:
             raise BadInput("`half_life` needs `fresh`, the key of meta that holds the date")
         if self.offset + self.k > MAX_RESULTS:
@@ -49,7 +53,10 @@ class Query(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fie
 
 
 class Hit(msgspec.Struct, omit_defaults=True):
-    """`copies` counts the other documents that were collapsed into this one. `why` has the shared words."""
+    """`copies` counts the other documents that were collapsed into this one.
+
+    `why` has the shared words. If there are none to speak of, `by_meaning` says so.
+    """
 
     id: str
     score: float
@@ -60,14 +67,19 @@ class Hit(msgspec.Struct, omit_defaults=True):
     why: list[str] | None = None
     category: str | None = None
     confidence: float | None = None
+    by_meaning: bool = False
 
 
 class Answer(msgspec.Struct, omit_defaults=True):
-    """`model` is None before the first model. `copies` has up to `k` copies of the documents that were asked by."""
+    """`model` is None before the first model. `copies` has up to `k` copies of the documents that were asked by.
+
+    `corrected` has each word of the text that the collection lacks, and the near spelling that took its place.
+    """
 
     model: str | None
     related: list[Hit]
     copies: list[Hit] = []
+    corrected: dict[str, str] = {}
 
 
 class Document(msgspec.Struct, omit_defaults=True):

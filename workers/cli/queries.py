@@ -38,6 +38,8 @@ def related(
     exclude: Annotated[list[str] | None, Option(help="Leave out this id.")] = None,
     min_score: Annotated[float, Option(help="Leave out results that score less.")] = 0.0,
     diversity: Annotated[float, Option(help="From 0 to 1: favour results that are unlike each other.")] = 0.0,
+    typing: Annotated[bool, Option("--typing", help="Take the text's last word as the start of a word.")] = False,
+    correct: Annotated[bool, Option(help="Match a word that the collection lacks to its near spellings.")] = True,
     fresh: Annotated[str | None, Option(help="Prefer newer documents, by the date under this key of meta.")] = None,
     half_life: Annotated[str, Option(help="With --fresh: the age at which half of the preference is gone.")] = "30d",
     offset: Annotated[int, Option(help="Skip this many results.")] = 0,
@@ -56,6 +58,7 @@ def related(
         "fresh": fresh,
         "half_life": half_life,
     }
+    options |= {"typing": typing, "correct": correct}
     checked_query(text="", **options)  # before the wait for the index
     with open_searcher(settings) as searcher:
         options |= {"unlike": stored_ids(searcher, unlike), "exclude": stored_ids(searcher, exclude)}
@@ -114,6 +117,8 @@ def open_searcher(settings: Settings) -> Iterator["Searcher"]:
 
 
 def print_answer(answer: Answer, indent: str = "") -> None:
+    for wrong, right in answer.corrected.items():
+        print(f"{indent}searched for {plain(right)} in place of {plain(wrong)}")
     print_table([_row(hit) for hit in answer.related], indent)
     if not answer.related:
         say("nothing related")
@@ -124,7 +129,7 @@ def print_answer(answer: Answer, indent: str = "") -> None:
 def _row(hit: Hit) -> tuple[str, ...]:
     notes = [f"(+{hit.copies} {'copy' if hit.copies == 1 else 'copies'})"] * bool(hit.copies)
     notes += [f"({hit.category} {hit.confidence:.2f})"] if hit.category else []
-    notes += [f"[{' '.join(hit.why or [])}]"] * bool(hit.why)
+    notes += [f"[{' '.join(hit.why or [])}]"] * bool(hit.why) + ["[by meaning alone]"] * hit.by_meaning
     return f"{hit.score:.3f}", hit.id, " ".join([(hit.title or "")[:TITLE_WIDTH], *notes]).strip()
 
 

@@ -7,13 +7,15 @@ import numpy as np
 from dbn.errors import TrainingError
 from dbn.evaluation import sweep as sizes
 from dbn.model.lexicon import MIN_FREQUENCY, Lexicon
+from dbn.model.ranking import Ranking
 from dbn.quality.checkup import Profile, profile
 from dbn.recipe import MIN_DOCUMENTS, Progress, Recipe
 from dbn.text.bags import Bags
 from indexer.search import duplicates
+from indexer.search.standalone import index_of
 from indexer.store.store import Store
 from nearkin.checkups import Check, Checkup, Finding, Level, SweepPoint
-from workers.evaluation.corpus import Corpus, index_of
+from workers.evaluation.corpus import Corpus
 
 # A figure gets the first level whose bound it is past.
 COUNT_BELOW: dict[Level, float] = {"problem": MIN_DOCUMENTS, "warning": 500, "note": 2000}
@@ -76,7 +78,10 @@ def _length(length: float, count: int) -> Finding:
 def _duplicates(corpus: Corpus, bags: Bags) -> Finding:
     _, rows, repeats = np.unique(bags.digests, return_index=True, return_counts=True)
     distinct = bags.take(rows)
-    groups = [[int(id) for id in group] for group in duplicates.groups(index_of(Lexicon.fit(distinct), distinct))]
+    groups = [
+        [int(id) for id in group]
+        for group in duplicates.groups(index_of(Ranking.plain(Lexicon.fit(distinct)), distinct))
+    ]
     exact, near = 1 - len(rows) / len(bags), sum(len(group) - 1 for group in groups) / len(rows)
     summary = f"{exact:.1%} of the documents are exact copies, and {near:.1%} of the others are near-copies."
     if corpus.total > len(bags):

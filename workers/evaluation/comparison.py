@@ -13,8 +13,9 @@ from dbn.kernels.compiled import Array
 from dbn.model.model import Model
 from dbn.recipe import Progress, Recipe
 from dbn.training import train
+from indexer.search.standalone import search
 from nearkin.schema.queries import By
-from workers.evaluation.corpus import Corpus, search
+from workers.evaluation.corpus import Corpus
 
 WAYS: tuple[By, ...] = ("ranked", "vector", "bits")
 CODES: tuple[By, ...] = ("vector", "bits")

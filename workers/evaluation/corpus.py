@@ -1,26 +1,15 @@
-"""A bounded sample of documents in memory, from the store or from files, and the product's search over it."""
+"""A bounded sample of documents in memory, from the store or from files."""
 
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
-import numpy as np
-
 from dbn.evaluation.halves import halve_text
-from dbn.evaluation.measures import MISSING
-from dbn.kernels.compiled import Array
-from dbn.model.lexicon import Lexicon
-from dbn.model.model import Model
 from dbn.text.analyzer import analyze
 from dbn.text.bags import Bags
-from indexer.index.snapshot import Snapshot
-from indexer.index.writer import IndexWriter
-from indexer.search.probe import probes_of
-from indexer.search.search import Search
-from indexer.store.records import Info, Record, decode_info, encode_info
+from indexer.store.records import decode_info
 from indexer.store.store import Store
 from nearkin.schema.events import Event
-from nearkin.schema.queries import By, Query
 
 MAX_DOCUMENTS = 20_000
 TITLE_LENGTH = 120
@@ -77,28 +66,6 @@ class Corpus(NamedTuple):
     @property
     def bags(self) -> Bags:
         return Bags.from_blobs([document.bag for document in self.documents])
-
-
-def index_of(source: Model | Lexicon, bags: Bags) -> Snapshot:
-    """An index that needs no store. A document's id is its row."""
-    info = encode_info(Info())
-    records = [Record(b"%d" % row, b"", b"", info, b"", bag) for row, bag in enumerate(bags.blobs())]
-    writer = IndexWriter(source, len(records))
-    writer.add(records)
-    return writer.publish()
-
-
-def search(model: Model, queries: Bags, documents: Bags, k: int, ways: Sequence[By]) -> dict[str, Array]:
-    """For each way, the rows that `nearkin related` answers each query with."""
-    index = index_of(model, documents)
-    probes = probes_of(index, queries)
-    found: dict[str, Array] = {}
-    for by in ways:
-        query, found[by] = Query(text="", k=k, by=by), np.full((len(queries), k), MISSING)
-        for probe, row in zip(probes, found[by], strict=True):
-            hits = Search(index, query, probe).page()[0].rows
-            row[: len(hits)] = hits
-    return found
 
 
 def _rank(document_id: str) -> int:

@@ -5,7 +5,7 @@ from typing import Protocol
 from dbn.kernels.compiled import Array
 from indexer.index.snapshot import Scope, Snapshot
 from indexer.search.probe import Probe
-from indexer.search.signals import bits, terms, vector
+from indexer.search.signals import bits, meaning, terms, vector
 
 
 class Signal(Protocol):
@@ -15,7 +15,7 @@ class Signal(Protocol):
         """About `width` promising rows of `scope.with_leaders`. `alone` says that no other signal brings any."""
 
     def scores(self, snapshot: Snapshot, probe: Probe, rows: Array) -> Array:
-        """For each row a figure from 0 to 1, or `fusion.SILENT`. It depends on the two documents and the model only."""
+        """Each row's figures, from 0 to 1 or `fusion.SILENT`. They depend on the two documents and the model only."""
 
 
-SIGNALS: dict[str, Signal] = {"terms": terms, "vector": vector, "bits": bits}
+SIGNALS: dict[str, Signal] = {"terms": terms, "meaning": meaning, "vector": vector, "bits": bits}

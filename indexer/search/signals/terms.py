@@ -1,79 +1,172 @@
-"""The same subject: the cosine of two documents' strongest terms."""
+"""The same subject: the terms that two documents share, weighed in the ways that the fusion reads.
+
+| Figure | Is |
+|---|---|
+| cosine | of the two rows' weights |
+| bm25 | the probe's weights, as shares, each times the term's saturated frequency in the row |
+| cover | the share of the probe's weight that the row has at all |
+| named | the share of the row's title that the probe has |
+| names | the share of the probe's heading (its title, or all of a short text) that the row has |
+| both | the share of that heading that the row's title has |
+"""
 
 import math
 
 import numpy as np
 
-from dbn.kernels.compiled import Array, int64, kernel, prefetch, trailing_zeros
+from dbn.kernels.compiled import Array, inlined, int64, kernel, prefetch, trailing_zeros
 from dbn.kernels.heap import new_heap, replace_worst, rows_in
-from dbn.kernels.simd import at_least, load
-from indexer.index.postings import FIRST, lengths_of, list_in
-from indexer.index.rows import FEWEST_KEPT, Rows, cosine, weights_by_term
+from dbn.kernels.simd import at_least, load, store
+from dbn.kernels.table import get, new_table, put
+from dbn.model.stemmed import FREQUENCY, TITLED
+from indexer.index.postings import FIRST, SEGMENT_ROWS, lengths_of, list_in
 from indexer.index.snapshot import Scope, Snapshot
-from indexer.search.probe import Probe
+from indexer.index.terms import TermRows, strongest
+from indexer.search.probe import SHORT, Probe
 
-_ASKED_TERMS = 48
-_ENTRIES_PER_CANDIDATE = 150
+COSINE, BM25, COVER, NAMED, NAMES, BOTH = range(6)
+
+_FEWEST_ASKED, _MOST_ASKED = 48, 160
 _FEWEST_CANDIDATES = 64
+_ENTRIES_PER_CANDIDATE = 400
+_MORE_FOR_SHORT, _MOST_FOR_A_FILTER = 8, 8
 _LARGEST_EFFORT_AT = 4_000_000
-_HASHES_PER_CACHE_LINE = 16
+_FOR_HAVING_IT = 96  # beside an impact of up to 255: a short probe wants all its terms, more than any one strongly
+_KEYS_PER_CACHE_LINE = 16
 
 
 def candidates(snapshot: Snapshot, probe: Probe, scope: Scope, width: int, alone: bool) -> Array:
     """Lists are longer in a larger collection, so more is read of them there, up to a bound."""
-    start, end = probe.rows.indptr[probe.row : probe.row + 2].tolist()
-    own, rows = slice(start, min(end, start + _ASKED_TERMS)), min(len(scope.allowed), _LARGEST_EFFORT_AT)
+    rows, short = min(len(scope.allowed), _LARGEST_EFFORT_AT), probe.size <= SHORT
     width = max(width, _FEWEST_CANDIDATES, math.isqrt(rows) // 4)
-    budget = max(width * _ENTRIES_PER_CANDIDATE, rows // 10)
-    terms, directory = (probe.rows.hashes[own], probe.rows.weights[own]), snapshot.postings.directory
-    return _best(*terms, directory, snapshot.rows.ties, scope.with_leaders, scope.filtered, width, budget)
+    budget = max(width * _ENTRIES_PER_CANDIDATE, rows // 5)
+    budget *= _MORE_FOR_SHORT if short else min(_MOST_FOR_A_FILTER, len(snapshot.alive) // max(scope.size, 1))
+    terms, asked = probe.rows.terms, min(max(_FEWEST_ASKED, probe.size // 3), _MOST_ASKED)
+    own, directory = slice(*terms.indptr[probe.row : probe.row + 2].tolist()), snapshot.postings.directory
+    sought = terms.keys[own], terms.weights[own], asked, budget, _FOR_HAVING_IT * short
+    return _best(*sought, directory, snapshot.rows.ties, scope.with_leaders, width)
 
 
 def scores(snapshot: Snapshot, probe: Probe, rows: Array) -> Array:
-    return _cosines(snapshot.rows, rows, *probe)
+    return _figures(snapshot.rows.terms, rows, probe.rows.terms, probe.row)
 
 
 @kernel
 def _best(
-    terms: Array, weights: Array, directory: Array, ties: Array, allowed: Array, filtered: bool, width: int, budget: int
+    keys: Array,
+    weights: Array,
+    asked: int,
+    budget: int,
+    bonus: int,
+    directory: Array,
+    ties: Array,
+    allowed: Array,
+    width: int,
 ) -> Array:
-    """Add up `budget` entries of the terms' lists, the latest first. `allowed` has a flag for every posted row."""
-    sums, lengths = np.zeros(len(allowed) + 64, np.uint16), lengths_of(terms, directory)
-    for slot, term in enumerate(terms):
-        if slot and lengths[slot] > budget:  # a common term: the budget goes further on rarer ones
-            continue
-        weight = int64(weights[slot]) + 1 >> 1
-        for segment in directory[::-1]:
-            (rows, levels), first = list_in(segment, term), np.uint64(segment[FIRST])
-            if filtered:
-                for i in range(len(rows) - 1, -1, -1):
-                    if budget and allowed[first + rows[i]]:
-                        sums[first + rows[i]] += weight * levels[i]
-                        budget -= 1
-            else:  # the few dead rows are dropped below, which spares a cache miss for every entry
-                for i in range(np.uint64(max(0, len(rows) - budget)), np.uint64(len(rows))):
-                    sums[first + rows[i]] += weight * levels[i]
-                budget = max(0, budget - len(rows))
-    heap = new_heap(width)
-    for start in range(0, len(allowed), 64):
-        contenders = at_least(load(sums, start, 64), max(1, heap[0, 0] >> 32))
-        while contenders:
-            row = start + trailing_zeros(contenders)
-            contenders &= contenders - np.uint64(1)
-            key = int64(sums[row]) << 32 | int64(ties[row])
-            if key > heap[0, 0] and allowed[row]:
-                replace_worst(heap, key, row)
+    """The `width` allowed rows with the largest sums of weight times impact. `allowed` has a flag for every row.
+
+    A sum is at most `_MOST_ASKED` * 255 * (255 + bonus), and `sums` has a place for each row of a segment.
+    """
+    chosen = _affordable(keys, weights, asked, budget, directory)
+    heap, sums, zeros = (
+        new_heap(width),
+        np.zeros(min(len(allowed), SEGMENT_ROWS) + 64, np.uint32),
+        np.zeros(64, np.uint32),
+    )
+    for segment in directory:
+        first, last = segment[FIRST], -1
+        for at in chosen:
+            (rows, impacts), weight = list_in(segment, keys[at]), np.uint32(weights[at])
+            for i in range(len(rows)):
+                sums[rows[i]] += weight * np.uint32(impacts[i] + bonus)
+            last = max(last, rows[-1]) if len(rows) else last
+        for start in range(0, last + 1, 64):
+            contenders = at_least(load(sums, start, 64), max(1, heap[0, 0] >> 32))
+            while contenders:
+                own = start + trailing_zeros(contenders)
+                contenders &= contenders - np.uint64(1)
+                key = int64(sums[own]) << 32 | int64(ties[first + own])
+                if key > heap[0, 0] and allowed[first + own]:
+                    replace_worst(heap, key, first + own)
+            store(sums, start, load(zeros, 0, 64))
     return rows_in(heap)
 
 
 @kernel
-def _cosines(rows: Rows, candidates: Array, probes: Rows, probe: int) -> Array:
+def _affordable(keys: Array, weights: Array, asked: int, budget: int, directory: Array) -> Array:
+    """Of the strongest terms, those that tell most for the length of their lists, until the budget is spent."""
+    chosen = strongest(weights, asked)
+    lengths = lengths_of(keys[chosen], directory)
+    order = np.argsort(lengths / weights[chosen].astype(np.float64) ** 2, kind="mergesort")
+    taken = spent = 0
+    while taken < len(order) and (spent + lengths[order[taken]] <= budget or spent <= _FEWEST_CANDIDATES):
+        taken, spent = taken + 1, spent + lengths[order[taken]]
+    return chosen[order[:taken]]
+
+
+@inlined
+def _title_weight(weight: int, place: int) -> float:
+    """A title's first words say most of what it names."""
+    return float(weight) ** 2 / (1 + place)
+
+
+@kernel
+def _heading(terms: TermRows, row: int, whole_up_to: int) -> Array:
+    """The share of each term of a row's title or, if it has none and few enough terms, of each of those."""
+    start, size, titled = terms.indptr[row], terms.stems[row], 0
+    while titled < size and terms.levels[start + titled] & TITLED:
+        titled += 1
+    shares = np.empty(titled if titled or size > whole_up_to else size)
+    for place in range(len(shares)):
+        shares[place] = _title_weight(terms.weights[start + place], place)
+    return shares / shares.sum()
+
+
+@kernel
+def _figures(terms: TermRows, candidates: Array, probes: TermRows, probe: int) -> Array:
+    """A row's terms are distinct, so it shares no more of them than the probe has: that bounds `shared`."""
+    keys, weights, levels, indptr = terms.keys, terms.weights, terms.levels, terms.indptr
     for row in candidates:  # they lie all over memory, and waiting for each in turn would be most of the time
-        prefetch(rows.scales, row)
-        prefetch(rows.weights, rows.indptr[row])
-        for at in range(rows.indptr[row], rows.indptr[row] + FEWEST_KEPT, _HASHES_PER_CACHE_LINE):
-            prefetch(rows.hashes, at)
-    table, found = weights_by_term(probes, probe), np.empty(len(candidates), np.float64)
+        prefetch(terms.scales, row)
+        prefetch(terms.saturations, row)
+        prefetch(weights, indptr[row])
+        prefetch(levels, indptr[row])
+        for at in range(indptr[row], indptr[row] + 6 * _KEYS_PER_CACHE_LINE, _KEYS_PER_CACHE_LINE):
+            prefetch(keys, at)
+    own = slice(probes.indptr[probe], probes.indptr[probe + 1])
+    asked, heading = probes.weights[own].astype(np.float64), _heading(probes, probe, SHORT)
+    places, total = new_table(8 * len(asked)), max(asked.sum(), 1)
+    for place, key in enumerate(probes.keys[own]):
+        put(places, key, place)
+    figures, shared = np.zeros((6, len(candidates))), np.empty((len(asked) + 1, 2), np.uint32)
     for i, row in enumerate(candidates):
-        found[i] = cosine(table, probes.scales[probe], rows, row)
-    return found
+        start, end, count = indptr[row], indptr[row + 1], np.uint64(0)
+        for at in range(np.uint64(start), np.uint64(end)):
+            place = get(places, keys[at])
+            shared[count, 0], shared[count, 1] = place, at - np.uint64(start)
+            count += np.uint64((place >= 0) & (count < len(asked)))
+        cosine = bm25 = cover = named = names = both = 0.0
+        for match in range(count):
+            place, at = shared[match, 0], start + shared[match, 1]
+            frequency, titled = FREQUENCY[levels[at]], levels[at] & TITLED
+            cosine += asked[place] * weights[at]
+            bm25 += asked[place] * frequency / (frequency + terms.saturations[row])
+            cover += asked[place]
+            if titled:
+                named += _title_weight(weights[at], shared[match, 1])
+            if place < len(heading):
+                names, both = names + heading[place], both + heading[place] * (titled > 0)
+        figures[COSINE, i] = min(1.0, cosine * terms.scales[row] * probes.scales[probe])
+        figures[BM25, i], figures[COVER, i] = bm25 / total, cover / total
+        figures[NAMED, i], figures[NAMES, i], figures[BOTH, i] = named and named / _title_mass(terms, row), names, both
+    return figures
+
+
+@inlined
+def _title_mass(terms: TermRows, row: int) -> float:
+    mass = 0.0
+    for at in range(terms.indptr[row], terms.indptr[row + 1]):
+        if not terms.levels[at] & TITLED:
+            break
+        mass += _title_weight(terms.weights[at], at - terms.indptr[row])
+    return mass

@@ -75,8 +75,8 @@ def test_answers_do_not_depend_on_how_postings_are_cut_into_segments(monkeypatch
 
 
 def test_a_term_that_every_row_of_a_full_segment_has():
-    count, writer = postings.SEGMENT_ROWS + 1, IndexWriter(small_model().lexicon)
+    count, writer = postings.SEGMENT_ROWS + 1, IndexWriter(small_model().ranking)
     writer.add(records({f"d{n}": f"everywhere own{n}" for n in range(count)}))
     snapshot = writer.publish()
-    assert count in postings.lengths_of(snapshot.rows.hashes[:2], snapshot.postings.directory)
+    assert count in postings.lengths_of(snapshot.rows.terms.keys[:2], snapshot.postings.directory)
     assert found(snapshot, text=f"own{count - 2}") == [f"d{count - 2}"]

@@ -1,8 +1,10 @@
 import pytest
 
+from dbn.text.analyzer import analyze
 from indexer.index.writer import IndexWriter
 from indexer.search import duplicates
 from indexer.search.signals import terms
+from indexer.store.records import Record
 from tests.indexer.index.building import answer, found, records
 from tests.support import planted_text, small_model
 
@@ -16,7 +18,7 @@ def index_of(texts, metas=None):
     return writer, writer.publish()
 
 
-@pytest.mark.parametrize("ending", ["", " number{0} number{0}"], ids=["copies", "near-copies"])
+@pytest.mark.parametrize("ending", ["", " number{}"], ids=["copies", "near-copies"])
 def test_a_crowd_adds_few_rows_to_score(monkeypatch, ending):
     _, snapshot = index_of(ORDINARY | {f"c{n}": LONG + ending.format(n) for n in range(5000)})
     scored, real = [], terms.scores
@@ -44,9 +46,9 @@ def test_a_crowd_obeys_filters_and_deletes():
     assert [id[0] for id in found(writer.publish(), text=LONG)] == ["d"] * 10
 
 
-@pytest.mark.parametrize("own_words", [2, 3])
+@pytest.mark.parametrize("own_words", [2, 5, 12])
 def test_the_work_of_finding_duplicates_grows_as_a_templates_documents_do(own_words):
-    template = " ".join(f"fixed{n}" for n in range(9 * own_words - 5))
+    template = " ".join(f"fixed{n}" for n in range(8 * own_words))
 
     def work(count):
         texts = {f"t{n}": template + "".join(f" own{n}x{i}" for i in range(own_words)) for n in range(count)}
@@ -55,3 +57,12 @@ def test_the_work_of_finding_duplicates_grows_as_a_templates_documents_do(own_wo
         return duplicates.claims(snapshot)[2]
 
     assert work(4000) < 4.5 * work(1000)
+
+
+def test_a_title_or_an_opening_neither_makes_nor_unmakes_a_copy():
+    opening, texts = " ".join(f"form{n}" for n in range(40)), [planted_text(n, seed=5) for n in range(3)]
+    titles = {"a": "Minutes of the board", "b": "Scan 17", "form1": "Leave request", "form2": "Leave request"}
+    bags = analyze([LONG, LONG, f"{opening} {texts[1]}", f"{opening} {texts[2]}"], list(titles.values()))
+    writer = IndexWriter(small_model())
+    writer.add([Record(id.encode(), b"", b"", b"{}", b"", bag) for id, bag in zip(titles, bags.blobs(), strict=True)])
+    assert list(map(sorted, duplicates.groups(writer.publish()))) == [["a", "b"]]

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from dbn.model.model import Codes
-from dbn.text.analyzer import terms_of
+from dbn.text.analyzer import analyze
 from indexer.index import writer
 from indexer.index.rows import VECTOR_LENGTH, make_rows
-from indexer.replica.follower import Follower, usable_live_model
+from indexer.replica.follower import Follower
+from indexer.store.live import usable_live_model
 from indexer.search import search as search_module
 from indexer.search.signals import bits as bits_signal
 from indexer.search.signals.bits import nearest_bits
@@ -113,8 +114,8 @@ def test_scans_agree_with_numpy(count, dimensions, size, share):
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     bits, known = chance.integers(256, size=(count + 1, size), dtype=np.uint8), chance.random(count + 1) < 0.9
     ties, allowed = chance.permutation(count + 1).astype(np.uint32), chance.random(count) < share
-    weighted = small_model().lexicon.weigh(terms_of([""] * (count + 1)))
-    rows = make_rows(weighted, Codes(vectors, bits, known), ties)
+    ranking = small_model().ranking
+    rows = make_rows(ranking, ranking.weigh(analyze([""] * (count + 1))), Codes(vectors, bits, known), ties)
     kept = rows.codes(np.arange(count + 1), dimensions, 8 * size)
     assert np.allclose(kept.vectors, vectors, atol=2e-5) and (kept.bits == bits).all()
 
@@ -153,7 +154,8 @@ def test_an_empty_collection_answers_nothing(store):
 def test_changes_are_followed_without_a_rebuild(store):
     follower = filled(store, planted(60))
     nearest = ids(follower, id="d0")[0]
-    put(store, [{"id": nearest, "deleted": True}, {"id": "new", "text": "own0x0x0 own0x0x1 own0x0x2 topic0word1"}])
+    new = {"id": "new", "title": "Document 60", "text": "own0x0x0 own0x0x1 own0x0x2 topic0word1"}
+    put(store, [{"id": nearest, "deleted": True}, new])
     put(store, [{"id": "d6", "patch": True, "meta": {"private": True}}])
     follower.catch_up()
     found = ids(follower, id="d0", k=100, where=["private!=true"])
@@ -288,10 +290,13 @@ def test_a_bad_condition_is_refused(large, where):
         ask(large, id="d0", where=where)
 
 
-def test_a_text_scores_one_against_itself(large):
+def test_a_text_scores_one_against_itself(large, store):
     record = planted(1, 9)[0]
     (hit,) = ask(large, text=f"{record['title']} {record['text']}", k=1).related
-    assert (hit.id, round(hit.score, 3)) == ("d9", 1)
+    assert (hit.id, hit.score > 0.95) == ("d9", True)  # but for the weight of the title, which a text does not mark
+    untitled = filled(store, [*planted(60), {"id": "plain", "text": planted_text(99)}])
+    (hit,) = ask(untitled, text=planted_text(99), k=1).related
+    assert (hit.id, round(hit.score, 3)) == ("plain", 1)
 
 
 def test_a_remembered_filter_takes_in_later_batches(store):

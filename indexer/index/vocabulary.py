@@ -1,0 +1,73 @@
+"""The spelling of a collection's words, to find those that are near a word or begin with it.
+
+It also has words of deleted and hidden documents: ask the postings before showing one.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from rapidfuzz.distance import OSA
+
+from dbn.kernels.compiled import Array, brief
+from dbn.text.hashing import code_points, fold, hash_words
+from indexer.index.columns import Column, Packed
+
+_REMEMBERED_WORDS = 1 << 17  # a word that comes again after about this many others is listed twice, which does no harm
+_HEAD = 4
+
+
+class Vocabulary:
+    """One thread adds while others ask. Beside each word it keeps enough to rule out nearly all others at once."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        """The commonest words come first."""
+        self._words, self._lately = Packed(), np.zeros(_REMEMBERED_WORDS, np.uint32)
+        self._heads, self._letters, self._lengths = Column(np.uint32), Column(np.uint32), Column(np.uint8)
+        self.add(words)
+
+    def add(self, words: Sequence[str]) -> None:
+        hashes = hash_words(words := list(dict.fromkeys(words)))
+        places = hashes % _REMEMBERED_WORDS
+        new = [words[i] for i in np.flatnonzero(self._lately[places] != hashes).tolist()]
+        self._lately[places] = hashes
+        self._words.extend([word.encode() for word in new])
+        for column, values in zip((self._heads, self._letters, self._lengths), _outlines(new), strict=True):
+            column.extend(values)
+
+    def starting_with(self, prefix: str) -> Iterator[str]:
+        (head,), _, (length,) = _outlines([prefix])
+        lengths, known = self._lengths.values, np.uint32((1 << 8 * min(int(length), _HEAD)) - 1)
+        likely = (self._heads.values[: len(lengths)] & known == head) & (lengths >= length)
+        return (word for word in self._flagged(likely) if fold(word).startswith(fold(prefix)))
+
+    def near(self, word: str, edits: int) -> Iterator[tuple[int, str]]:
+        """With each one's distance. An edit adds, drops or changes a letter, or swaps two."""
+        _, (letters,), (length,) = _outlines([word])
+        lengths = self._lengths.values
+        likely = np.bitwise_count(self._letters.values[: len(lengths)] ^ letters) <= 2 * edits
+        for other in self._flagged(likely & (np.abs(lengths.astype(np.int16) - length) <= edits)):
+            if (distance := OSA.distance(fold(word), fold(other), score_cutoff=edits)) <= edits:
+                yield distance, other
+
+    def _flagged(self, flags: Array) -> Iterator[str]:
+        return (self._words[number].decode() for number in map(int, np.flatnonzero(flags)))
+
+
+def _outlines(words: Sequence[str]) -> tuple[Array, Array, Array]:
+    return _outline_lines(code_points(fold("\n".join([*words, ""]))), len(words))
+
+
+@brief
+def _outline_lines(characters: Array, count: int) -> tuple[Array, Array, Array]:
+    """Of the first `count` lines: a byte of each first character, a bit for each character, and the length."""
+    heads, letters, lengths = np.zeros(count, np.uint32), np.zeros(count, np.uint32), np.zeros(count, np.uint8)
+    word = 0
+    for character in characters:
+        if character == ord("\n"):
+            word += 1
+        elif word < count:
+            if lengths[word] < _HEAD:
+                heads[word] |= (character & 255) << 8 * lengths[word]
+            letters[word] |= 1 << (character & 31)
+            lengths[word] += lengths[word] < 255
+    return heads, letters, lengths
