@@ -26,7 +26,9 @@ def index_of(source: Model | Ranking, bags: Bags) -> Snapshot:
     return writer.publish()
 
 
-def search(model: Model, queries: Bags, documents: Bags, k: int, ways: Sequence[By], collapse: bool = True) -> dict[str, Array]:
+def search(
+    model: Model, queries: Bags, documents: Bags, k: int, ways: Sequence[By], collapse: bool = True
+) -> dict[str, Array]:
     """For each way, the rows that `nearkin related` answers each query with."""
     index = index_of(model, documents)
     probes = probes_of(index, queries)

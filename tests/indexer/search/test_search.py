@@ -8,11 +8,11 @@ from dbn.text.analyzer import analyze
 from indexer.index import writer
 from indexer.index.rows import VECTOR_LENGTH, make_rows
 from indexer.replica.follower import Follower
-from indexer.store.live import usable_live_model
 from indexer.search import search as search_module
 from indexer.search.signals import bits as bits_signal
 from indexer.search.signals.bits import nearest_bits
 from indexer.search.signals.vector import nearest_vectors
+from indexer.store.live import usable_live_model
 from indexer.store.store import Store
 from nearkin.schema.errors import BadInput, UnknownDocument
 from nearkin.schema.queries import Query
