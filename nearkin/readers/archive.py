@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 
 from nearkin.readers import webpage
-from nearkin.readers.source import CHUNK_BYTES
+from nearkin.readers.source import CHUNK_BYTES, MAX_MARKUP_BYTES
 from nearkin.schema.errors import BadInput
 
 MAX_INDEX_TAGS = 500_000  # a part that lists other parts or styles is parsed into a tree
@@ -35,8 +35,8 @@ class Archive:
         with self._zip.open(entry) as member:
             while chunk := member.read(CHUNK_BYTES):
                 self._bytes += len(chunk)
-                if self._bytes > webpage.MAX_MARKUP_BYTES:
-                    raise BadInput(f"unpacks to over the limit of {webpage.MAX_MARKUP_BYTES >> 20} MiB of markup")
+                if self._bytes > MAX_MARKUP_BYTES:
+                    raise BadInput(f"unpacks to over the limit of {MAX_MARKUP_BYTES >> 20} MiB of markup")
                 self._tags += chunk.count(b"<")
                 webpage.check_tags(self._tags)
                 yield chunk

@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import multiprocessing
 import os
 import resource
 import signal
@@ -11,11 +10,15 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
-from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nearkin.readers.source import Item
 from nearkin.schema.errors import BadInput
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+    from multiprocessing.process import BaseProcess
 
 MAX_MEMORY_BYTES = 1 << 30
 BASE_SECONDS, SECONDS_PER_MIB, MAX_SECONDS = 20.0, 10.0, 300.0  # of CPU, so that a busy machine refuses nothing
@@ -49,7 +52,7 @@ class Children:
 class _Child:
     def __init__(self, work: Work) -> None:
         self._work = work
-        self._process: multiprocessing.process.BaseProcess | None = None
+        self._process: BaseProcess | None = None
         self.jobs: deque[tuple[str, float]] = deque()
 
     def submit(self, path: str, seconds: float) -> None:
@@ -91,6 +94,8 @@ class _Child:
         return code
 
     def _start(self) -> None:
+        import multiprocessing
+
         # A fork takes a few milliseconds and a new interpreter fifty, but macOS's libraries do not survive a fork.
         context = (
             multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
@@ -108,7 +113,7 @@ class _Child:
             self._socket.send(job)
 
 
-def _serve(socket: Connection, work: Work) -> None:
+def _serve(socket: "Connection", work: Work) -> None:
     """Answers each job with batches of items. Beside the last stands whether to replace this child, and else None."""
     try:
         _leave_parent(socket.fileno())

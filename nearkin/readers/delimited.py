@@ -14,7 +14,8 @@ from nearkin.schema.errors import BadInput
 _MAX_HEADER_LENGTH = 1 << 20
 _MAX_HEADER_LINES = 50
 _DELIMITERS = ",\t;|"
-_PROSE = re.compile(r"[,;|] |(?<=\d),(?=\d{3}\b(?!,))")  # where a delimiter is more likely punctuation
+_PROSE = re.compile(r"[,;|](?: |(?<=\d,)(?=\d{3}\b(?!,)))")  # where a delimiter is more likely punctuation
+_DIGIT = re.compile("[0-9]")
 _LINES_JUDGED = 100
 
 
@@ -106,15 +107,16 @@ class DelimitedRows:
         """Whether a quoted cell's last line, and half of those after its first, have the cells and the id of a row."""
         if self._columns < 2 or (self._quotes_rightly and self._id_column is None):
             return False  # without ids prose passes for a row too easily, so a file's earlier cells count for more
-        judged = [line for line in self._row_lines[1:_LINES_JUDGED] if not line.isspace()]
-        if self._like_row(self._row_lines[-1], cells) and 2 * sum(
-            self._like_row(line, cells) for line in judged
-        ) >= len(judged):
-            return True
+        if self._like_row(self._row_lines[-1], cells):
+            judged = [line for line in self._row_lines[1:_LINES_JUDGED] if not line.isspace()]
+            if 2 * sum(self._like_row(line, cells) for line in judged) >= len(judged):
+                return True
         self._quotes_rightly = True
         return False
 
     def _like_row(self, line: str, model: list[str]) -> bool:
+        if self._id_column == 0 and _shape(line.partition(self.delimiter)[0]) != _shape(model[0]):
+            return False  # which spares most prose the search below
         cells = (line if self._spaced else _PROSE.sub(" ", line)).split(self.delimiter, self._columns)
         if len(cells) < self._columns or cells[0].endswith('"'):
             return False
@@ -146,4 +148,4 @@ class DelimitedRows:
 
 def _shape(identifier: str) -> tuple[bool, ...]:
     identifier = identifier.strip()
-    return not identifier, identifier.isdigit(), any(map(str.isdigit, identifier[:100])), " " in identifier
+    return not identifier, identifier.isdigit(), bool(_DIGIT.search(identifier, 0, 100)), " " in identifier

@@ -3,26 +3,31 @@
 import io
 import re
 from collections.abc import Callable, Iterator
+from importlib import import_module
+from typing import Any
 
-from nearkin.readers import epub, markup, pdf, streams, webpage, word
-from nearkin.readers.source import Content, Item, Note, library_errors
+from nearkin.readers import streams
+from nearkin.readers.source import MAX_MARKUP_BYTES, Content, Item, Note, library_errors
 from nearkin.schema import events
 
 VERSION = 1  # raise it when a file would give another document, so that `sync` reads every file again
 MAX_TITLE_LENGTH = 500
 PLAIN = (".txt", ".text", ".rst", "")
 
-_BINARY: dict[str, Callable[[io.BufferedReader], Content]] = {
-    ".pdf": pdf.extract,
-    ".docx": word.extract,
-    ".epub": epub.extract,
-}
-# Beside each stands the largest file that it takes.
-_TEXTUAL: dict[str, tuple[Callable[[bytes], Content], int]] = {
-    **dict.fromkeys((".html", ".htm", ".xhtml"), (markup.html, webpage.MAX_MARKUP_BYTES)),
-    **dict.fromkeys((".md", ".markdown"), (markup.markdown, events.MAX_TEXT_BYTES)),
-    ".mdx": (markup.mdx, events.MAX_TEXT_BYTES),
-    **dict.fromkeys(PLAIN, (markup.plain, events.MAX_TEXT_BYTES)),
+
+def _lazy(module: str, function: str = "extract") -> Callable[[Any], Content]:
+    """Every command imports this module, and few need any one format."""
+    return lambda content: getattr(import_module(f"nearkin.readers.{module}"), function)(content)
+
+
+# These take a file that can seek.
+_BINARY = {".pdf": _lazy("pdf"), ".docx": _lazy("word"), ".epub": _lazy("epub")}
+# These take bytes. Beside each stands the most that it takes.
+_TEXTUAL = {
+    **dict.fromkeys((".html", ".htm", ".xhtml"), (_lazy("markup", "html"), MAX_MARKUP_BYTES)),
+    **dict.fromkeys((".md", ".markdown"), (_lazy("markup", "markdown"), events.MAX_TEXT_BYTES)),
+    ".mdx": (_lazy("markup", "mdx"), events.MAX_TEXT_BYTES),
+    **dict.fromkeys(PLAIN, (_lazy("markup", "plain"), events.MAX_TEXT_BYTES)),
 }
 SUFFIXES = [*_BINARY, *_TEXTUAL]
 _WORD = re.compile(r"[^\W_]")

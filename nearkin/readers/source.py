@@ -15,6 +15,7 @@ from nearkin.schema.events import MAX_TEXT_BYTES, Event
 
 MAX_RECORD_BYTES = 64 << 20  # the longest text fits even when JSON escapes triple it
 MAX_VALUES = 2_000_000  # in one record: parsed, a value of three bytes takes sixty
+MAX_MARKUP_BYTES = 64 << 20
 CHUNK_BYTES = 1 << 18
 NOT_UTF8 = "not valid UTF-8: name its encoding, as in --encoding cp1252, or save it as UTF-8"
 TOO_LONG = f"a record is over the limit of {MAX_RECORD_BYTES >> 20} MiB"

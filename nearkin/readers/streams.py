@@ -74,7 +74,7 @@ def as_text(raw: io.RawIOBase, encoding: str | None) -> io.BufferedReader:
 
 def check_text(file: io.BufferedReader, encoding: str | None) -> None:
     """Read a file through and go back, so that none of it is added under the wrong encoding."""
-    start, lines = file.tell(), 1
+    start, good = file.tell(), 0
     stream, decoder = as_text(Counted(file), encoding), codecs.getincrementaldecoder("utf-8")()
     refuse_utf16(stream.peek())
     try:
@@ -82,10 +82,14 @@ def check_text(file: io.BufferedReader, encoding: str | None) -> None:
             while chunk := stream.read1(CHUNK_BYTES):
                 if not chunk.isascii() or decoder.getstate()[0]:
                     decoder.decode(chunk)
-                lines += chunk.count(b"\n")
+                good += 1
             decoder.decode(b"", final=True)
     except UnicodeDecodeError as error:
-        lines += error.object.count(b"\n", 0, error.start)
+        file.seek(start)  # counting lines is slower than checking them, so it waits for a fault
+        stream = as_text(Counted(file), encoding)
+        stream.peek()
+        lines = sum(stream.read1(CHUNK_BYTES).count(b"\n") for _ in range(good))
+        lines += 1 + error.object.count(b"\n", 0, error.start)
         raise BadInput(f"nothing was read, as line {lines} is {NOT_UTF8}") from None
     file.seek(start)
 

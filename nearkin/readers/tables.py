@@ -8,19 +8,18 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-import msgspec
-
 from nearkin.readers.cells import MISSING, typed
 from nearkin.readers.delimited import DelimitedRows
 from nearkin.readers.header import Row, column_name
 from nearkin.readers.mapping import NO_FIELD, Mapping
-from nearkin.readers.source import NOT_UTF8, Item, Note, Refusal, Source, is_deleted, listed, with_hint
+from nearkin.readers.source import MAX_VALUES, NOT_UTF8, Item, Note, Refusal, Source, is_deleted, listed, with_hint
 from nearkin.schema import events
 from nearkin.schema.errors import BadInput
 from nearkin.schema.events import Event
 
 MAX_COLUMNS = 16_384  # as in Excel
 _DELETED = "deleted"
+_VERSION_AS_TEXT = Mapping(version="at")  # unlike an event, a mapping reads digits and times
 _WHOLE = re.compile(r"(-?[0-9]{1,15})(?:[.,]0)?")
 _ROUNDED_ID = re.compile(r"[0-9](?:[.,][0-9]+)?[Ee]\+[0-9]+")
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -71,10 +70,6 @@ class Table:
         source, mapping = self._source, self.mapping
         used = {"", _DELETED, mapping.id, *mapping.text, mapping.title, mapping.label, mapping.version}
         meta = mapping.meta or tuple((name, name) for name in header if name not in used)
-        # Meta is typed here, under keys of its own, because one column may be both a text and a number.
-        paths = tuple((key, f" {column}") for key, column in meta)
-        # Never the native mapping, to which an empty cell would be a missing text.
-        mapping = msgspec.structs.replace(mapping, meta=paths or (("", NO_FIELD),))
         if makes_ids := source.need_id and mapping.id not in header:
             yield Note(source.name, "no id column (--id-field names one), so ids are made from each title and text")
         sample, rows = _sampled(rows)
@@ -90,11 +85,21 @@ class Table:
                 if column_name(cells[0]) == header[0] and [column_name(cell) for cell in cells] == header:
                     continue
                 record = _record(header, cells, mapping, codes)
-                record |= {f" {column}": typed(record.get(column), delimiter) for _, column in meta}
-                event = mapping.event(record, self._made_id(record) if makes_ids else source.fallback_id(line))
-                yield _unpacked(event) if event.meta and "meta" in event.meta else event
+                identifier = self._made_id(record) if makes_ids else record.get(mapping.id) or source.fallback_id(line)
+                values = {key: value for key, name in meta if (value := typed(record.get(name), delimiter)) is not None}
+                yield self._event(identifier, record, _unpacked(values) if "meta" in values else values)
             except BadInput as error:
                 yield Refusal(source.at(line), NOT_UTF8 if _undecoded(cells) else with_hint(error))
+
+    def _event(self, identifier: str | None, record: dict[str, Any], meta: dict[str, Any]) -> Event:
+        mapping = self.mapping
+        if identifier is None:
+            raise BadInput(f"no `{mapping.id}`")
+        fields = {"id": identifier, "deleted": record.get(_DELETED), "meta": meta or None}
+        fields["text"] = "\n\n".join(filter(None, map(record.get, mapping.text)))
+        fields["title"], fields["label"] = record.get(mapping.title), record.get(mapping.label)
+        version = record.get(mapping.version)
+        return _VERSION_AS_TEXT.event(fields | {"at": version}) if version else events.from_record(fields)
 
     def _made_id(self, record: dict[str, Any]) -> str:
         """The same when rows are sorted, added or removed, or their other cells change. Equal rows are numbered."""
@@ -135,31 +140,30 @@ def _all_whole(sample: Iterable[list[str]], column: int) -> bool:
 
 def _record(header: list[str], cells: list[str], mapping: Mapping, codes: dict[str, bool]) -> dict[str, Any]:
     # A cell with no column usually comes of an unquoted delimiter, which has shifted its neighbours.
-    if any(cell.strip() for cell in cells[len(header) :]):
+    if len(cells) > len(header) and any(cell.strip() for cell in cells[len(header) :]):
         raise BadInput(f"{len(cells)} cells under {len(header)} columns: quote cells that hold the delimiter")
-    if any(name in mapping.text for name in header[len(cells) :]):
+    if len(cells) < len(header) and any(name in mapping.text for name in header[len(cells) :]):
         raise BadInput(f"{len(cells)} of {len(header)} cells, and the text is among the missing")
-    record: dict[str, Any] = dict.fromkeys(header)
-    record |= {name: cell.strip() or None for name, cell in zip(header, cells, strict=False)}
+    record: dict[str, Any] = {name: cell.strip() or None for name, cell in zip(header, cells, strict=False)}
     for name, whole in codes.items():
-        if (cell := record[name]) in MISSING:
+        if (cell := record.get(name)) in MISSING:
             record[name] = None
         elif whole and cell and cell.endswith((".0", ",0")) and (number := _WHOLE.fullmatch(cell)):
             record[name] = number[1]
     if _ROUNDED_ID.fullmatch(identifier := record.get(mapping.id) or ""):
         raise BadInput(f"the id {identifier:.40} was rounded to a float: format its column as text")
-    if _DELETED in record:
-        record[_DELETED] = record[_DELETED] not in MISSING and is_deleted(record[_DELETED])
+    record.pop(NO_FIELD, None)
+    if mark := record.get(_DELETED) or record.get("__deleted"):  # the second is Debezium's
+        record[_DELETED] = mark not in MISSING and is_deleted(mark)
     return record
 
 
-def _unpacked(event: Event) -> Event:
+def _unpacked(meta: dict[str, Any]) -> dict[str, Any]:
     """A column named `meta` that holds JSON objects, as a database exports them, gives its keys."""
-    meta, packed = dict(event.meta or {}), None
-    if isinstance(cell := meta.pop("meta"), str) and cell.startswith("{"):
-        with suppress(BadInput):
-            packed = events.parse_json(cell.encode())
-    return event if packed is None else events.from_record(msgspec.to_builtins(event) | {"meta": packed | meta})
+    if isinstance(cell := meta["meta"], str) and cell.startswith("{") and len(cell) < MAX_VALUES:
+        with suppress(BadInput, UnicodeEncodeError):
+            return events.parse_json(cell.encode()) | {key: value for key, value in meta.items() if key != "meta"}
+    return meta
 
 
 def _undecoded(cells: list[str] | BadInput) -> bool:

@@ -11,7 +11,6 @@ from nearkin.schema.errors import BadInput
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-MAX_MARKUP_BYTES = 64 << 20
 MAX_TAGS = 4_000_000
 MAX_DEPTH = 5000  # parsing takes time in the square of the depth
 PIECE_TAGS = 100_000  # a tree takes some 500 bytes a tag, so a longer page is parsed in pieces

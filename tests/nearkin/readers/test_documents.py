@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from nearkin.readers import Note, webpage
+from nearkin.readers import Note
 from tests.nearkin.readers.samples import epub, lines, pdf, word
 
 # No password opens a file with these made-up keys.
@@ -77,9 +77,9 @@ def test_a_file_without_words_is_reported(read_file, name):
     assert note == Note(name, "it has no words, so only its title can be found")
 
 
-@pytest.mark.parametrize("limit", ["MAX_MARKUP_BYTES", "MAX_TAGS"])
+@pytest.mark.parametrize("limit", ["archive.MAX_MARKUP_BYTES", "webpage.MAX_TAGS"])
 def test_archives_unpack_within_limits(read_file, monkeypatch, limit):
-    monkeypatch.setattr(webpage, limit, 1000)
+    monkeypatch.setattr(f"nearkin.readers.{limit}", 1000)
     assert "over the limit" in read_file("a.epub", epub({"two.xhtml": "<p>" * 2000}))[0].reason
     assert "over the limit" in read_file("a.docx", word("<w:p/>" * 2000))[0].reason
 
