@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from nearkin.readers import dates
+
 # What pandas, PostgreSQL, MySQL and spreadsheets write for a missing value.
 MISSING = frozenset(("NaN", "NaT", "<NA>", "\\N", "NULL", "#N/A"))
 _BOOLEANS = {"true": True, "false": False}
@@ -15,7 +17,7 @@ _DECIMAL = re.compile(
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
-def typed(cell: str | None, delimiter: str) -> Any:
+def typed(cell: str | None, delimiter: str, day_first: bool | None) -> Any:
     """Semicolons mark a locale with decimal commas, where 1.234 and 1,234 could each mean two things."""
     if cell is None or cell in MISSING:
         return None
@@ -25,5 +27,5 @@ def typed(cell: str | None, delimiter: str) -> Any:
         return int(cell)
     number = _DECIMAL.fullmatch(cell)
     if not number or number["point"] == number["group"] or (number["point"] == "," and delimiter != ";"):
-        return _BOOLEANS.get(cell.lower(), cell)
+        return _BOOLEANS.get(cell.lower(), dates.iso(cell, day_first))
     return float(cell.replace(number["group"] or " ", "").replace(",", "."))

@@ -10,6 +10,7 @@ from datetime import date, time
 from functools import cache
 from typing import Any
 
+from nearkin.readers import dates
 from nearkin.readers.source import NOT_UTF8, Content
 from nearkin.schema.errors import BadInput
 from nearkin.schema.events import MAX_META_BYTES, MAX_META_DEPTH
@@ -19,7 +20,6 @@ _OPENING = re.compile(rb"\s*+(?:(---)[ \t]*+(yaml|toml|json)?|\+\+\+)[ \t]*+(?=[
 _CLOSING = re.compile(rb"[\r\n](?:---+|\.\.\.|\+\+\+)[ \t]*+(?=[\r\n]|\Z)")
 _OBJECT = re.compile(rb'\s*+\{\s*+"')
 _FIRST_KEY = re.compile(rb"""(?:\s*+#.*+)*+\s*+["']?[\w.-]++["']? *+[:=]""")
-_YEAR_FIRST = re.compile(r"(\d{4})[-/](\d\d?)[-/](\d\d?)(?:[ T](\d\d?)(:\d\d.*))?")
 _LISTS = ("tags", "keywords", "categories")
 _WORDS = ("tags", "keywords")
 # YAML 1.1 would also read the country `no` as false, 01234 as octal, 12:30 as 750 and the version 1.10 as 1.1.
@@ -80,7 +80,7 @@ def apply(front: Front, content: Content) -> Content:
         if name == "title" and not isinstance(value, dict):
             title = " ".join(_scalars(value))
         elif value is not None:
-            meta[key] = value
+            meta[key] = dates.iso(value) if isinstance(value, str) else value
     return Content(title or content.title, "\n".join(filter(None, (content.text, ", ".join(words)))), meta)
 
 
@@ -105,7 +105,7 @@ def _yaml_loader() -> Any:
 
 
 def _plain(front: dict[Any, Any]) -> dict[str, Any]:
-    """As JSON's values, with dates as filters read them. YAML's aliases can stand for billions, so they are counted."""
+    """As JSON's values. YAML's aliases can stand for billions, so they are counted."""
     room = MAX_BYTES
 
     def plain(value: Any, depth: int) -> Any:
@@ -117,8 +117,6 @@ def _plain(front: dict[Any, Any]) -> dict[str, Any]:
             return {str(plain(key, depth)): plain(item, depth + 1) for key, item in value.items()}
         if isinstance(value, list):
             return [plain(item, depth + 1) for item in value]
-        if isinstance(value, str) and (day := _YEAR_FIRST.fullmatch(value)):
-            return f"{day[1]}-{day[2]:0>2}-{day[3]:0>2}" + (f"T{day[4]:0>2}{day[5].replace(' ', '')}" if day[4] else "")
         if isinstance(value, float) and not math.isfinite(value):
             return None
         return value.isoformat() if isinstance(value, date | time) else value

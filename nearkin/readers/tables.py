@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
+from nearkin.readers import dates
 from nearkin.readers.cells import MISSING, typed
 from nearkin.readers.delimited import DelimitedRows
 from nearkin.readers.header import Row, column_name
@@ -74,10 +75,17 @@ class Table:
             yield Note(source.name, "no id column (--id-field names one), so ids are made from each title and text")
         sample, rows = _sampled(rows)
         codes = {
-            name: _all_whole(sample, header.index(name))
+            name: _all_whole(_column(sample, header.index(name)))
             for name in (mapping.id, mapping.label, mapping.version)
             if name in header
         }
+        day_first, kept = dict[str, bool](), {name for _, name in meta}
+        for number, name in enumerate(header):
+            if name in kept and len(orders := dates.orders(_column(sample, number))) == 1:
+                day_first[name] = orders.pop()
+            elif name in kept and orders:
+                reason = "could be day or month first, so they stay text: write them as 2026-03-01 to filter by range"
+                yield Note(source.name, f"the dates under {name!r:.40} {reason}")
         for line, cells in rows:
             try:
                 if isinstance(cells, BadInput):
@@ -86,7 +94,8 @@ class Table:
                     continue
                 record = _record(header, cells, mapping, codes)
                 identifier = self._made_id(record) if makes_ids else record.get(mapping.id) or source.fallback_id(line)
-                values = {key: value for key, name in meta if (value := typed(record.get(name), delimiter)) is not None}
+                found = ((key, typed(record.get(name), delimiter, day_first.get(name))) for key, name in meta)
+                values = {key: value for key, value in found if value is not None}
                 yield self._event(identifier, record, _unpacked(values) if "meta" in values else values)
             except BadInput as error:
                 yield Refusal(source.at(line), NOT_UTF8 if _undecoded(cells) else with_hint(error))
@@ -129,9 +138,12 @@ def _raising(error: Exception) -> Iterator[Row]:
     raise error
 
 
-def _all_whole(sample: Iterable[list[str]], column: int) -> bool:
+def _column(sample: list[list[str]], number: int) -> set[str]:
+    return {row[number].strip() for row in sample if number < len(row)}
+
+
+def _all_whole(cells: Iterable[str]) -> bool:
     """pandas writes 1.0 in a column of integers that has a gap. Beside a 1.1, though, it is the number of a section."""
-    cells = (row[column].strip() for row in sample if column < len(row))
     return not any(
         cell[:1].isdigit() and "." in cell and not (_WHOLE.fullmatch(cell) or _ROUNDED_ID.fullmatch(cell))
         for cell in cells

@@ -159,3 +159,22 @@ def test_a_row_of_too_many_cells_is_never_split(read_file, monkeypatch):
     refusal, last = read_file("d.csv", f"id,text\n1,a{',' * 200}\n2,{'b' * 200}")
     assert ("over the limit" in refusal.reason, last.id) == (True, "2")
     assert "columns are over the limit" in read_file("d.csv", "id,text" + "," * 20_000)[0].reason
+
+
+@pytest.mark.parametrize(
+    ("cells", "value"),
+    [
+        *[([cell], "2026-03-01") for cell in ["2026/3/1", "01.03.2026", "1-Mar-2026", "March 1, 2026", "Mar 01 2026"]],
+        (["01/03/2026", "31/01/2026"], "2026-03-01"),
+        (["3/1/2026 12:05 AM", "1/31/2026 1:00 PM"], "2026-03-01T00:05"),
+        *[([cell], cell) for cell in ["2026-03-01 09:30:00+00", "2026.3.1", "1.2.3", "31.02.2026", "1-2-9999"]],
+    ],
+)
+def test_dates_that_filters_can_compare(read_file, cells, value):
+    first, *_ = read_file("d.csv", "id,text,day\n" + "".join(f'1,x,"{cell}"\n' for cell in cells))
+    assert first.meta == {"day": value}
+
+
+def test_a_date_with_two_readings_is_not_guessed(read_file):
+    note, event = read_file("d.csv", "id,text,day\n1,x,01/03/2026")
+    assert ("day or month first" in note.reason, event.meta) == (True, {"day": "01/03/2026"})
