@@ -4,21 +4,8 @@ import re
 from collections.abc import Iterable
 from datetime import date
 
-_MONTHS = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
-_NUMBER_OF = {name[:length]: str(at) for at, name in enumerate(_MONTHS, 1) for length in (3, 4, None)}
+_MONTHS = "january february march april may june july august september october november december"
+_NUMBER_OF = {name[:length]: str(at) for at, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, None)}
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:[\d:.Z+-]+)?")
 _DATE = re.compile(
     r"(?P<a>\d{1,4}|[a-z]{3,9})(?P<gap>[-/. ])\s?(?P<b>\d\d?|[a-z]{3,9})(?:(?P=gap)|,)\s?(?P<c>\d{1,4})"

@@ -20,6 +20,7 @@ _OPENING = re.compile(rb"\s*+(?:(---)[ \t]*+(yaml|toml|json)?|\+\+\+)[ \t]*+(?=[
 _CLOSING = re.compile(rb"[\r\n](?:---+|\.\.\.|\+\+\+)[ \t]*+(?=[\r\n]|\Z)")
 _OBJECT = re.compile(rb'\s*+\{\s*+"')
 _FIRST_KEY = re.compile(rb"""(?:\s*+#.*+)*+\s*+["']?[\w.-]++["']? *+[:=]""")
+_USUAL_KEY = re.compile(rb"^(?:title|draft|published|private|tags) *+[:=]", re.MULTILINE | re.IGNORECASE)
 _LISTS = ("tags", "keywords", "categories")
 _WORDS = ("tags", "keywords")
 # YAML 1.1 would also read the country `no` as false, 01234 as octal, 12:30 as 750 and the version 1.10 as 1.1.
@@ -57,7 +58,7 @@ def split(data: bytes) -> tuple[Front, bytes]:
     except UnicodeDecodeError:
         raise BadInput(NOT_UTF8) from None
     except (ValueError, RecursionError) as error:
-        if _FIRST_KEY.match(data, start) or not opening[1]:
+        if _FIRST_KEY.match(data, start) or _USUAL_KEY.search(block) or not opening[1]:
             raise BadInput(f"its front matter cannot be read: {' '.join(str(error).split()):.200}") from None
         return None, data
     if found is None and block.strip():  # a heading between two rules, more likely than a comment

@@ -41,6 +41,7 @@ LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" fo
     [
         "---\ntitle: Rye: a loaf\ndraft: true\n---",
         "---\ndraft: true\n",
+        "---\nзаголовок: a: b\ndraft: true\n---",
         "---\ndraft:true\n---",
         "+++\ndraft = yes\n+++",
         "---\na: !!python/name:os.system\n---",
