@@ -38,6 +38,13 @@ class Fields:
         # Any `Version` that is no whole number would refuse its record, so that name alone must match exactly.
         self._spelling = {name.lower(): name for path in paths for name in (path, path.partition(".")[0])}
         self._used = {*self._spelling.values(), mapping.version, mapping.version.partition(".")[0], *_UNMAPPED}
+        self._not_in_picks = {
+            "meta",
+            "patch",
+            "deleted",
+            *(path.partition(".")[0] for path in mapping.text),
+            *mapping.text,
+        }
         self._native, self._quick = mapping.is_native, mapping.is_native
         self.left_out: dict[str, None] = {}
 
@@ -50,6 +57,10 @@ class Fields:
         if not isinstance(record, dict) or self._mapping.envelope == "debezium":
             return self._mapping.event(record, self._source.fallback_id(line))
         others = self._tidy(record)
+        if record.get("picked") is not None and record.keys().isdisjoint(self._not_in_picks):
+            # A log of clicks has times and users too, which are not meta, and need not follow the mapping.
+            identifier = record.get(self._mapping.id, record.get("id"))
+            return events.from_record({"id": identifier, "picked": record["picked"]})
         self._quick = self._native and not others  # the next record is probably like this one
         if not others or self._mapping.meta or not self._source.need_id:
             return self._mapping.event(record, self._source.fallback_id(line))
@@ -74,6 +85,8 @@ class Fields:
                 record[name] = record[key]
             else:
                 others[key] = record[key]
+        if not isinstance(record.get("picked"), list | None):  # a field that happens to have the name
+            others["picked"] = record.pop("picked")
         for name in (self._mapping.id, self._mapping.label, self._mapping.version):
             # pandas makes floats of a column of integers that has a gap.
             if type(number := record.get(name)) is float and number.is_integer() and abs(number) < _EXACT_FLOATS:

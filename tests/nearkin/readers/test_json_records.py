@@ -123,3 +123,12 @@ def test_a_record_of_too_many_values_is_never_parsed(read_file, monkeypatch):
     records = [{"id": 1, "text": "", "a": [[]] * 60}, {"id": 2, "text": '",[{' * 200, "a": [0] * 90}]
     refusal, last = read_file("d.json", json.dumps(records))
     assert ("values" in refusal.reason, last.id) == (True, "2")
+
+
+@pytest.mark.parametrize("text_field", [None, "text,more"])
+def test_picks_pass_through(read_file, text_field):
+    content = """{"id": 1, "picked": [2]}
+        {"id": 1, "picked": ["2"], "at": "noon"}
+        {"id": 1, "text": "x", "picked": true}"""
+    picks, document = Event("1", picked=["2"]), Event("1", "x", meta={"picked": True})
+    assert read_file("d.jsonl", content, text_field=text_field) == [picks, picks, document]
