@@ -20,7 +20,11 @@ say = functools.partial(print, flush=True)
 
 def deployed(setup, seed, faults, events, ids):
     redis = RedisCluster() if setup == "cluster" else RedisServer("--repl-diskless-sync-delay", 0)
-    with KafkaServer() as kafka, redis, Deployment(kafka, redis, f"{seed} {setup}", ids, 3) as deployment:
+    with (
+        KafkaServer("log.cleaner.backoff.ms=200") as kafka,
+        redis,
+        Deployment(kafka, redis, f"{seed} {setup}", ids, 3) as deployment,
+    ):
         weights = campaign.CLUSTER if setup == "cluster" else campaign.ONE_REDIS
         counts = campaign.run(deployment, campaign.schedule(weights, faults, deployment.chance), events, say)
         say(f"the most memory that a worker held: {max(role.peak_megabytes for role in deployment.ingests)} MB")

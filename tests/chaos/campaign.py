@@ -28,6 +28,7 @@ ONE_REDIS = {
     faults.fill_redis: 2,
     faults.restore_redis: 2,
     faults.restore_redis_and_delay_the_replay: 2,
+    faults.replay_a_compacted_topic: 1,
 }
 CLUSTER = ONE_REDIS | {faults.kill_ingest: 4, faults.restart_redis: 2, faults.fail_over: 3, faults.move_a_shard: 1}
 

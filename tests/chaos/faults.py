@@ -2,12 +2,17 @@
 
 import contextlib
 import signal
+import time
 
+import httpx
 import msgspec
+from kafka import TopicPartition
+from kafka.admin import ConfigResource
 
 from dbn.errors import ModelError
 from indexer.store.coordination import Progress
-from nearkin.kafka import broker
+from nearkin.kafka import broker, topics
+from nearkin.kafka.records import until_end
 from nearkin.schema.errors import BadInput
 from tests.chaos.redis_nodes import info
 
@@ -180,14 +185,53 @@ def restore_redis(d):
 
 
 def restore_redis_and_delay_the_replay(d):
-    """A replay is over so soon that a replica which served the old copy meanwhile would seldom be caught."""
+    """A replay is over so soon that a replica which served the old copy meanwhile would seldom be caught.
+
+    One replica lives through it, and the other starts amid it.
+    """
     d.publish(300)
-    d.catch_up()
+    floor, offsets, probe = d.ledger.now(), d.published, d.chance.choice(d.probes)
+    with broker.connect_admin(d.settings) as admin:
+        d.wait(lambda: _has_committed(d, admin, offsets), "ingest to commit")
     with _frozen(*d.ingests):
         d.await_sweeps(1)
         d.redis.restore(d.chance.choice(d.redis.groups))
         d.retry(d.store.state)
+        probe.replica.end()
+        probe.floor = floor
+        d.wait(lambda: _is_held_back(probe), "a new replica to say why it is not ready")
         d.await_sweeps(6)
+
+
+def replay_a_compacted_topic(d):
+    """Redis goes back to before a stretch of the topic that Kafka has since compacted."""
+    _settle(d)
+    start = d.published
+    with broker.connect_admin(d.settings) as admin:
+
+        def configure(**values):
+            values = {name.replace("_", "."): str(value) for name, value in values.items()}
+            admin.alter_configs([ConfigResource("topic", d.topic, values)], incremental=True)
+            d.wait(lambda: values.items() <= broker.configuration(admin, d.topic).items(), "Kafka", flowing=False)
+
+        # The cleaner is held back until all is stored, so that the replay alone meets the holes.
+        configure(cleanup_policy="compact", segment_ms=200, min_cleanable_dirty_ratio=0, min_compaction_lag_ms=10**9)
+        d.publish(3000)
+        time.sleep(0.3)
+        d.publish(100)  # which starts new segments: the cleaner leaves the last alone
+        d.wait(lambda: _has_committed(d, admin, d.published), "ingest to commit", flowing=False)
+        configure(min_compaction_lag_ms=0)
+        sent = sum(d.published.values()) - sum(start.values())
+        d.wait(lambda: _count_records(d, start) < sent - 300, "the cleaner", flowing=False)
+        d.redis.restore(d.chance.choice(d.redis.groups))
+        probe = d.chance.choice(d.probes)
+        probe.replica.end()
+        probe.floor = d.ledger.now()
+        configure(cleanup_policy="delete", segment_ms=10**9)
+    _settle(d)
+    changes = d.retry(d.store.state, flowing=False).total("changes")
+    assert changes < d.ledger.changes, "the replay met no hole"
+    d.ledger.changes = changes
 
 
 def fail_over(d):
@@ -225,6 +269,26 @@ def move_a_shard(d):
         for port in (heir, owner):
             clients[port]("CLUSTER SETSLOT", slot, "NODE", names[heir])
     d.redis.back_up()  # the earlier copies have the shard on the wrong primary
+
+
+def _has_committed(d, admin, offsets):
+    committed = topics.committed(admin, d.settings)
+    return all(committed.get(partition, 0) >= offset for partition, offset in offsets.items())
+
+
+def _is_held_back(probe):
+    assert not probe.answering, "a replica became ready on a Redis that is behind"
+    with contextlib.suppress(httpx.TransportError):
+        return "must replay them" in probe.replica.http.get("/readyz").text
+    return False
+
+
+def _count_records(d, start):
+    with broker.consumer(d.settings) as consumer:
+        consumer.assign(partitions := [TopicPartition(d.topic, number) for number in d.published])
+        for partition in partitions:
+            consumer.seek(partition, start.get(partition.partition, 0))
+        return sum(1 for _ in until_end(consumer))
 
 
 def _running(d, roles):

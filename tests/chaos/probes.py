@@ -41,7 +41,8 @@ class Probe(threading.Thread):
     """Once a replica is ready, and until a fault ends it, it must answer everything and never step back in time.
 
     So each state in which it shows a document, absence included, is one of that document's history, and no earlier
-    than the last that it showed. That rules out a resurrection as well as a stale edit.
+    than the last that it showed. That rules out a resurrection as well as a stale edit. One that starts anew must
+    show nothing earlier than `floor`.
     """
 
     def __init__(self, replica, ledger, models, seed):
@@ -51,6 +52,7 @@ class Probe(threading.Thread):
         self.stopping, self.failure = threading.Event(), None
         self.counts, self.scored_by = Counter(), Counter()
         self.staleness, self._life, self._shown = 0.0, None, {}
+        self.floor = {}
 
     @property
     def answering(self):
@@ -65,7 +67,7 @@ class Probe(threading.Thread):
                     if life and life is self._life:
                         self._ask()
                     elif life and self._is_ready():
-                        self._life, self._shown, self.staleness = life, {}, 0.0
+                        self._life, self._shown, self.staleness = life, dict(self.floor), 0.0
                 except Exception as error:
                     if life is self.replica.life:
                         self.failure = error
