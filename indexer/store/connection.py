@@ -9,24 +9,24 @@ from importlib.resources import files
 from typing import Any
 
 import redis
-from redis.backoff import ConstantBackoff, NoBackoff
-from redis.exceptions import RedisClusterException
-from redis.retry import Retry
+from redis.exceptions import NoPermissionError, RedisClusterException
 
+from indexer.store.clients import OPTIONS, connect
 from indexer.store.embedded import EmbeddedServer
-from nearkin.schema.errors import BadInput, NearkinError, Unavailable
+from nearkin.schema.errors import NearkinError, Unavailable
 from nearkin.settings import Settings, without_credentials
 
-# RESP2 replies have the same shape on every server and client version.
-_OPTIONS: dict[str, Any] = {"protocol": 2, "socket_timeout": 10, "socket_connect_timeout": 5}
 _OLDEST_VERSION = 7
-_SEVERAL_HOSTS = re.compile(r"(rediss?://(?:[^/?]*@)?)([^/?@]+,[^/?@]+)([/?].*|)")
 
 log = logging.getLogger(__name__)
 
 
 class Full(Unavailable):
     """Redis has reached its `maxmemory`."""
+
+
+class ReadOnly(Unavailable):
+    """The server is not, or is no longer, a primary."""
 
 
 def script(*names: str) -> bytes:
@@ -42,7 +42,7 @@ class Connection:
         self.embedded = None if settings.redis_url else EmbeddedServer(settings.home_path)
         self.address = without_credentials(settings.redis_url or str(settings.home_path))
         with self.reaching():
-            self.client: Any = self.embedded.client(**_OPTIONS) if self.embedded else _client(settings.redis_url or "")
+            self.client: Any = self.embedded.client(**OPTIONS) if self.embedded else connect(settings.redis_url or "")
             self._check_servers()
 
     def __call__(self, *command: Any) -> Any:
@@ -61,11 +61,12 @@ class Connection:
             return replies
 
     def server_info(self) -> list[dict[str, Any]]:
-        """The reply to INFO from each primary."""
-        with self.reaching():
+        """The reply to INFO from each primary, or none if the account may not ask."""
+        with self.reaching(), suppress(NoPermissionError):
             if isinstance(self.client, redis.RedisCluster):
                 return [self.client.get_redis_connection(node).info() for node in self.client.get_primaries()]
             return [self.client.info()]
+        return []
 
     @property
     def full(self) -> Full:
@@ -77,6 +78,10 @@ class Connection:
             yield
         except redis.OutOfMemoryError:
             raise self.full from None
+        except redis.ReadOnlyError:
+            if pool := getattr(self.client, "connection_pool", None):  # after a failover, the address leads elsewhere
+                pool.disconnect(inuse_connections=False)
+            raise ReadOnly(f"Redis at {self.address} is a read-only replica") from None
         except (redis.RedisError, RedisClusterException) as error:
             cause = self.embedded.last_complaint() if self.embedded and isinstance(error, redis.ConnectionError) else ""
             raise Unavailable(f"cannot use Redis at {self.address}: {cause or error}") from None
@@ -108,33 +113,11 @@ class Connection:
 
     def _check_servers(self) -> None:
         for info in self.server_info():
-            if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
+            # The other policies evict only keys with an expiry, which nothing that matters has.
+            if (policy := info.get("maxmemory_policy", "")).startswith("allkeys"):
                 raise NearkinError(
-                    f"Redis at {self.address} may evict documents: its maxmemory-policy is {policy}, not noeviction"
+                    f"Redis at {self.address} may evict documents: its maxmemory-policy is {policy}, "
+                    "not noeviction or volatile-*"
                 )
             if int(str(info["redis_version"]).partition(".")[0]) < _OLDEST_VERSION:
                 raise NearkinError(f"Redis at {self.address} is {info['redis_version']}, but 7.0 or later is needed")
-
-
-def _client(url: str) -> Any:
-    """A URL may name several nodes of a cluster, as in redis://a:6379,b:6379, so that any one of them may be down."""
-    named = _SEVERAL_HOSTS.fullmatch(url)
-    *others, last = [named[1] + host + named[3] for host in named[2].split(",")] if named else [url]
-    for other in others:
-        with suppress(redis.ConnectionError, redis.TimeoutError):
-            return _connect(other, cluster_only=True)
-    return _connect(last, cluster_only=bool(others))
-
-
-def _connect(url: str, cluster_only: bool) -> Any:
-    try:
-        client = redis.Redis.from_url(url, retry=Retry(NoBackoff(), 0), **_OPTIONS)
-    except ValueError:
-        raise BadInput("NEARKIN_REDIS_URL must look like redis://host:6379, rediss://host or unix:///path") from None
-    if not client.info("cluster").get("cluster_enabled"):  # type: ignore[union-attr]
-        if cluster_only:  # or two processes could write to two servers
-            raise BadInput("NEARKIN_REDIS_URL names several hosts, but they are not nodes of a Redis Cluster")
-        return client
-    client.close()
-    # A cluster client needs its retries to follow slots that have moved. Every write here is safe to repeat.
-    return redis.RedisCluster.from_url(url, retry=Retry(ConstantBackoff(0.1), 2), **_OPTIONS)

@@ -13,7 +13,7 @@ import msgspec
 
 from indexer.store import formats, source
 from indexer.store.changes import OUTCOMES, Change, Kind, Part, parts_of
-from indexer.store.connection import Connection, Full, script
+from indexer.store.connection import Connection, Full, ReadOnly, script
 from indexer.store.records import Record, common_key, pack_record, shard_keys, shard_of, unpack_patches, unpack_record
 from nearkin.schema.errors import Unavailable
 from nearkin.schema.events import MAX_META_BYTES
@@ -265,6 +265,8 @@ class Store:
             self.redis.pipeline(("EVAL", _NEEDS_ROOM, 1, keys.state) for keys in self.shards)
         except Full:
             return True
+        except ReadOnly:
+            pass
         return bool(self.redis("EXISTS", self.key("full")))
 
     def gaps(self) -> list[str]:
