@@ -215,7 +215,7 @@ def replay_a_compacted_topic(d):
             d.wait(lambda: values.items() <= broker.configuration(admin, d.topic).items(), "Kafka", flowing=False)
 
         # The cleaner is held back until all is stored, so that the replay alone meets the holes.
-        configure(cleanup_policy="compact", segment_ms=200, min_cleanable_dirty_ratio=0, min_compaction_lag_ms=10**9)
+        configure(cleanup_policy="compact", segment_ms=200, min_cleanable_dirty_ratio=0.01, min_compaction_lag_ms=10**9)
         d.publish(3000)
         time.sleep(0.3)
         d.publish(100)  # which starts new segments: the cleaner leaves the last alone
