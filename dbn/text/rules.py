@@ -30,7 +30,7 @@ from dbn.text.characters import (
 )
 from dbn.text.hashing import FOLDS
 from dbn.text.normalization import KIND_SHIFT
-from dbn.text.steps import loop, span_of, step
+from dbn.text.steps import ends_of, loop, span_of, step
 
 TOKENS_PER_CHARACTER = 2
 LOOK_AHEAD = 4
@@ -64,6 +64,17 @@ def apply_rules(
         else:
             at += 1
     return at, spelt, count
+
+
+@step
+def is_single(spelling: Array, span: np.uint64, table: Array) -> bool:
+    """Whether a token is one character of a script without spaces, with its marks."""
+    start, end = ends_of(span)
+    if _kind(spelling, start, table) < UNSPACED:
+        return False
+    while end > start + 1 and _kind(spelling, end - 1, table) == MARK:
+        end -= 1
+    return end == start + 1
 
 
 @step

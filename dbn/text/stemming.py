@@ -20,7 +20,7 @@ from dbn.text.hashing import fold, hash_words
 from dbn.text.languages import LANGUAGES, script_of
 
 _CACHED_WORDS = 1 << 16
-_MOST_GUESSED = 4  # languages of one script, for a word that is like no known one
+_MOST_GUESSED = 6  # languages of one script, for a word that is like no known one
 _SHORTEST_STEMMED = 3
 _NO_LANGUAGE = 255
 # What Snowball lacks: Hebrew's article and plurals, Arabic's "and" before the article, and Ukrainian.

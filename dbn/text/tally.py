@@ -6,6 +6,7 @@ from dbn.kernels.compiled import Array, inlined, int64, kernel
 from dbn.kernels.table import capacity, new_table, set_at, slot_of, value_at
 from dbn.text.hashing import hash_folded
 from dbn.text.packing import MAX_COUNT, most_bytes, pack
+from dbn.text.rules import is_single
 from dbn.text.steps import ends_of, loop
 from dbn.text.tokens import read, room_for, tokenize
 
@@ -64,6 +65,9 @@ def tally_texts(
         kept, in_title, size = _tally(count, in_title, spans, own_hashes, tallies, numbers, slots)
         if size > cap:
             kept, in_title = _cap(kept, in_title, spans, own_hashes, tallies, cap)
+        for term in range(0 if is_ascii[row] else kept):
+            if tallies[term] > 1 and is_single(spelling, spans[term], table):
+                tallies[term] = 1  # its pairs have the count already
         if stored:
             needed = packed + most_bytes(min(size, cap), kept)
             if needed > len(data):

@@ -74,6 +74,10 @@ def test_spellings_of_a_word_share_a_hash(spellings):
     assert (len(set(terms.hashes)), terms.counts.sum()) == (1, len(spellings))
 
 
+def test_a_single_ideograph_counts_once():
+    assert bag("山羊 山羊 山 я я") == {"山": 1, "山羊": 2, "羊": 1, "я": 2}
+
+
 def test_accents_tell_spellings_and_copies_apart():
     bags = analyze(["ma má mà", "ma ma ma", "má mà ma", "MA MÁ MÀ"])
     assert bags.terms.exact[0] == bags.terms.hashes[0] and len(set(bags.terms.exact[:3])) == 3
