@@ -85,11 +85,12 @@ class Lexicon:
         words = _commonest_spellings(bags, positions, first_uses[kept])
         spoken = languages.detect(terms)
         of_entries = np.repeat(spoken.astype(np.uint8), np.diff(terms.indptr))
+        names, guessed = languages.commonest_first(spoken)
         votes = {
-            languages.NAMES[number]: np.bincount(positions[of_entries == number] + 1, minlength=common + 1)[1:]
-            for number in languages.commonest_first(spoken)
+            name: np.bincount(positions[of_entries == languages.NAMES.index(name)] + 1, minlength=common + 1)[1:]
+            for name in names
         }
-        forms = Forms.fit(words, votes)
+        forms = Forms.fit(words, votes, guessed)
         stems = _stem_hashes(bags, positions, forms)[0]
         first_stems, stem_frequencies = document_frequencies(terms.indptr, stems)
         own = _look_up(first_positions(stems[first_stems]), forms.stems)
@@ -164,7 +165,8 @@ class Lexicon:
         """With no documents to go by, all words are in the language whose markers are commonest."""
         counts = np.append(self.frequencies, 0)
         marked = {name: counts[self.find(each.markers.split())].sum() for name, each in languages.LANGUAGES.items()}
-        return Forms.fit(self.words, {max(marked, key=marked.__getitem__): self.frequencies})
+        name = max(marked, key=marked.__getitem__)
+        return Forms.fit(self.words, {name: self.frequencies}, [name])
 
     @cached_property
     def _stem_slots(self) -> Array:

@@ -69,7 +69,7 @@ class Bags:
 
     @cached_property
     def terms(self) -> Terms:
-        return Terms(*unpack(np.frombuffer(self._data, np.uint8), self._offsets))
+        return Terms(*self._unpacked[:-1])
 
     @cached_property
     def digests(self) -> NDArray[np.uint64]:
@@ -87,10 +87,12 @@ class Bags:
 
     def spell(self, wanted: NDArray[np.bool_]) -> list[str]:
         """The text of the entries of `terms` that are marked as wanted."""
-        if len(wanted) != len(self.terms.hashes):
-            raise ValueError(f"{len(wanted)} entries are marked, and the bags have {len(self.terms.hashes)}")
-        spelling = spell(np.frombuffer(self._data, np.uint8), self._offsets, self.terms.indptr, wanted)
+        spelling = spell(np.frombuffer(self._data, np.uint8), self._unpacked[-1][wanted])
         return str(spelling.data, "utf-32-le").split(" ")[:-1]
+
+    @cached_property
+    def _unpacked(self) -> tuple[Array, Array, Array, Array, Array, Array]:
+        return unpack(np.frombuffer(self._data, np.uint8), self._offsets)
 
 
 @kernel

@@ -88,18 +88,19 @@ NAMES = list(LANGUAGES)
 UNKNOWN = len(NAMES)
 
 _SCRIPTS = {
-    **{0: "", 0x61: "latin", 0x2B0: "", 0x370: "greek", 0x400: "cyrillic", 0x530: "armenian", 0x590: "hebrew"},
+    **{0: "latin", 0x2B0: "", 0x370: "greek", 0x400: "cyrillic", 0x530: "armenian", 0x590: "hebrew"},
     **{0x600: "arabic", 0x700: "", 0x900: "devanagari", 0x980: "", 0xB80: "tamil", 0xC00: ""},
 }
 _STARTS = list(_SCRIPTS)
 
 _SURE_MARKERS = 5
 _LEAST_UNSURE_SHARE = 0.1
+_LEAST_GUESSED_SHARE, _SMALL_COLLECTION = 0.005, 5000
 
 
 def script_of(word: str) -> str:
     """Of a word without accents, by its last character. Empty where there is no stemmer."""
-    return _SCRIPTS[_STARTS[bisect(_STARTS, ord(word[-1])) - 1]] if word else ""
+    return _SCRIPTS[_STARTS[bisect(_STARTS, ord(word[-1])) - 1]] if word else "latin"
 
 
 def detect(terms: Terms) -> Array:
@@ -112,9 +113,12 @@ def detect(terms: Terms) -> Array:
     return np.where(((sure > 0) | (documents >= _LEAST_UNSURE_SHARE * len(best)))[best], best, UNKNOWN)
 
 
-def commonest_first(detected: Array) -> list[int]:
+def commonest_first(detected: Array) -> tuple[list[str], list[str]]:
+    """The languages, and those that are worth trying on every unknown word: in a large collection, not the rarest."""
     documents = np.bincount(detected, minlength=UNKNOWN + 1)[:UNKNOWN]
-    return np.argsort(-documents, kind="stable")[: np.count_nonzero(documents)].tolist()
+    found = np.argsort(-documents, kind="stable")[: np.count_nonzero(documents)].tolist()
+    least = _LEAST_GUESSED_SHARE * (len(detected) - _SMALL_COLLECTION)
+    return [NAMES[each] for each in found], [NAMES[each] for each in found if documents[each] >= least]
 
 
 @cache

@@ -20,7 +20,8 @@ READ_AHEAD = 8  # bytes
 # Five-bit symbols after the 26 letters.
 _END_ONCE, _END_FEW, _END_MANY, _SAME_BLOCK, _BASIC_PLANE, _ANY_PLANE = range(26, 32)
 _PAYLOAD_BITS = np.array([0, 3, 16, 7, 16, 21], np.uint8)
-_REPLACEMENT = 0xFFFD
+_BLOCK_BITS = 21 - 7
+_SPACE, _REPLACEMENT = 0x20, 0xFFFD
 _FIRST_FEW = 255 * np.tri(_LETTERS_AT_ONCE + 1, _LETTERS_AT_ONCE, -1, np.uint8)
 _FIRST_BITS = np.uint64(sum(1 << 63 - 5 * symbol for symbol in range(_LETTERS_AT_ONCE)))  # of each symbol in a word
 # The bits that end a term, and how many they are, by its count. The last is for 10 or more, and lacks the count.
@@ -119,17 +120,18 @@ def _write(out: Array, at: int, pending: int, held: int) -> tuple[int, int, int]
 
 
 @kernel
-def unpack(data: Array, offsets: Array) -> tuple[Array, Array, Array, Array, Array]:
-    """The fields of `Terms`.
+def unpack(data: Array, offsets: Array) -> tuple[Array, Array, Array, Array, Array, Array]:
+    """The fields of `Terms`, and each term's place for `spell`: its first bit, and below that the block before it.
 
     The bytes may be any, with `READ_AHEAD` more after the last bag. A term takes five bits or more.
     """
     most = len(data) * 8 // 5
     indptr, counts, titled = np.zeros(len(offsets), np.int64), np.empty(most, np.uint16), np.empty(most, np.bool_)
     hashes, exact, found = np.empty(most, np.uint32), np.empty(most, np.uint32), 0
+    places = np.empty(most, np.int64)
     for row in range(len(offsets) - 1):
         (at, in_title), end = _header(data, 8 * offsets[row]), 8 * offsets[row + 1]
-        state, folded, block = HASH_SEED, HASH_SEED, 0
+        state, folded, block, place = HASH_SEED, HASH_SEED, 0, at << _BLOCK_BITS
         while at < end:
             word, letters = _letters(data, at)
             if letters:
@@ -144,41 +146,37 @@ def unpack(data: Array, offsets: Array) -> tuple[Array, Array, Array, Array, Arr
             if symbol <= _END_MANY:
                 own = np.uint64(found)
                 hashes[own], exact[own], counts[own] = hash_end(folded), hash_end(state), _count(symbol, payload)
+                places[own], place = place, at << _BLOCK_BITS | block
                 state, folded, found = HASH_SEED, HASH_SEED, found + 1
             else:
                 character, block = _character(symbol, payload, block)
                 state, folded = hash_step(state, character), folded_step(folded, character)
-        titled[indptr[row] : found] = False
-        titled[indptr[row] : min(indptr[row] + in_title, found)] = True
+        for term in range(found - indptr[row]):
+            titled[np.uint64(indptr[row] + term)] = term < in_title
         indptr[row + 1] = found
-    return indptr, hashes[:found].copy(), counts[:found].copy(), exact[:found].copy(), titled[:found].copy()
+    hashes, exact, places = hashes[:found].copy(), exact[:found].copy(), places[:found].copy()
+    return indptr, hashes, counts[:found].copy(), exact, titled[:found].copy(), places
 
 
 @kernel
-def spell(data: Array, offsets: Array, indptr: Array, wanted: Array) -> Array:
-    """The wanted terms, each followed by a space. `indptr` is from `unpack`, and `wanted` has an entry a term.
+def spell(data: Array, places: Array) -> Array:
+    """The terms at these places from `unpack`, none of them twice, each followed by a space.
 
     It reads only whole terms, as `unpack` did. A symbol takes five bits or more, and gives one character.
     """
     spelling, spelt = np.empty(len(data) * 8 // 5, np.uint32), 0
-    for row in range(len(offsets) - 1):
-        at, block, term, last = _header(data, 8 * offsets[row])[0], 0, indptr[row], indptr[row + 1]
-        while last > term and not wanted[last - 1]:
-            last -= 1
-        while term < last:
+    for place in places:
+        at, block, character = place >> _BLOCK_BITS, place & (1 << _BLOCK_BITS) - 1, 0
+        while character != _SPACE:
             word, letters = _letters(data, at)
-            for i in range(letters if wanted[term] else 0):
-                spelling[spelt] = (word >> 59 - 5 * i & 31) + 97
-                spelt += 1
-            at += 5 * letters
+            for i in range(letters):
+                spelling[spelt + i] = (word >> 59 - 5 * i & 31) + 97
+            at, spelt = at + 5 * letters, spelt + letters
             if letters < _LETTERS_AT_ONCE:
                 at, symbol, payload = _symbol(data, at)
-                character = 32
-                if symbol > _END_MANY:
-                    character, block = _character(symbol, payload, block)
+                character, block = _character(symbol, payload, block) if symbol > _END_MANY else (_SPACE, 0)
                 spelling[spelt] = character
-                spelt += wanted[term]
-                term += symbol <= _END_MANY
+                spelt += 1
     return spelling[:spelt]
 
 
@@ -233,5 +231,5 @@ def _count(symbol: int, payload: int) -> int:
 def _character(symbol: int, payload: int, block: int) -> tuple[int, int]:
     """The character and its block."""
     character = block << 7 | payload if symbol == _SAME_BLOCK else payload
-    damaged = character <= 32 or character >> 11 == 0xD800 >> 11 or character > 0x10FFFF
+    damaged = character <= _SPACE or character >> 11 == 0xD800 >> 11 or character > 0x10FFFF
     return _REPLACEMENT if damaged else character, character >> 7

@@ -95,16 +95,17 @@ def test_a_stem_depends_on_neither_accents_nor_what_was_asked_before(words):
     assert found[::-1] == [stems(fresh, fold(word)) for word in words[::-1]]
 
 
-def test_each_word_is_stemmed_once(monkeypatch):
-    lexicon, asked = Lexicon.fit(analyze(ENGLISH)), []
-    monkeypatch.setattr(stemming, "stem", lambda word, language: asked.append(word) or word)
-    for _ in range(2):
-        lexicon.stems(analyze(["the walrus, a walrus", "running walrus"]))
-    assert asked == ["walrus"]
+@pytest.mark.parametrize(("english", "tried"), [(60, {"english", "german"}), (6000, {"english"})])
+def test_an_unknown_word_is_stemmed_once_and_not_in_a_large_collections_rarest_language(english, tried, monkeypatch):
+    lexicon, asked = Lexicon.fit(analyze([f"the run {i}" for i in range(english)] + GERMAN)), []
+    assert stems(lexicon, "Kindern") == stems(lexicon, "kind")
+    monkeypatch.setattr(stemming, "stem", lambda words, language: asked.append((language, *words)) or words)
+    lexicon.stems(analyze(["the walrus, the walrus", "run walrus"]))
+    assert set(asked) == {(language, "walrus") for language in tried}
 
 
 def test_every_language_has_a_stemmer():
-    assert all(stemming.stem("abc", language) for language in LANGUAGES)
+    assert all(stemming.stem(["abc"], language)[0] for language in LANGUAGES)
 
 
 def test_tensors_give_the_same_stems_and_those_of_analyzer_1_stay_as_they_are():
