@@ -7,3 +7,11 @@ class ModelError(ValueError):
 
 class TrainingError(RuntimeError):
     """No model can be made from these documents with these settings."""
+
+
+class TeacherError(Exception):
+    """The teacher cannot be used. Training goes on without it."""
+
+    @classmethod
+    def of(cls, error: Exception) -> "TeacherError":
+        return cls(f"{type(error).__name__}: {' '.join(str(error).split())[:160]}")

@@ -44,6 +44,20 @@ def found_other_half(neighbours: Array) -> Array:
     return (neighbours == np.arange(len(neighbours))[:, None]).any(axis=1).astype(np.float64)
 
 
+def ndcg(neighbours: Array, relevant: Sequence[int], k: int) -> float:
+    """Of one query: 1 if the relevant rows lead its first `k` neighbours, and less the further down they are."""
+    gains, hits = _gains(k), np.isin(neighbours[:k], relevant)
+    return float(gains[: len(hits)] @ hits / gains[: len(relevant)].sum())
+
+
+def chance_ndcg(relevant: Sequence[int], documents: int, k: int) -> float:
+    return float(np.mean([count / documents * _gains(k).sum() / _gains(k)[:count].sum() for count in relevant]))
+
+
+def _gains(k: int) -> Array:
+    return 1 / np.log2(np.arange(k) + 2)
+
+
 def votes(found: Array) -> Array:
     """The commonest label in each row. Among equals, the nearest neighbour's wins."""
     tallies = (Counter(row[row != MISSING].tolist()) or Counter([MISSING]) for row in found)
@@ -59,4 +73,4 @@ def confusion(own: Array, voted: Array, labels: int) -> Array:
 
 def margin(samples: Array) -> float:
     """Half the width of the 95% interval of the mean."""
-    return float(_STANDARD_ERRORS * samples.std(ddof=1) / np.sqrt(len(samples)))
+    return float(_STANDARD_ERRORS * samples.std(ddof=1) / np.sqrt(len(samples))) if len(samples) > 1 else 1.0

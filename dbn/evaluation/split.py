@@ -8,8 +8,8 @@ import numpy as np
 
 from dbn.errors import TrainingError
 from dbn.evaluation import measures
-from dbn.evaluation.halves import halve_bags, long_enough
 from dbn.kernels.compiled import Array
+from dbn.quality.halves import halve_bags, long_enough
 from dbn.recipe import MIN_DOCUMENTS
 from dbn.text.bags import Bags
 
@@ -19,7 +19,7 @@ MAX_HALVED = 1000
 MIN_QUERIES = 20
 FEWEST_DOCUMENTS = round(MIN_DOCUMENTS / (1 - TEST_SHARE))
 KS = (1, 3, 7, 15, 31, 63)
-HALF_K = 10
+HALF_K = JUDGED_K = 10
 UNLABELLED = -1
 
 _EXAMPLES = 6
@@ -34,15 +34,28 @@ class Task(NamedTuple):
     k: int
 
 
+class Judged(NamedTuple):
+    """A query with the rows that people chose for it. It asks by its `bag`, or else by the document in row `own`."""
+
+    own: int  # never an answer; -1 if there is none
+    bag: bytes | None
+    relevant: list[int]
+
+
 class Split:
-    """`bags` has the documents as they were given, then the halves of test documents.
+    """`bags` has the documents as they were given, then the halves of test documents, then judged texts.
 
     Copies count once and empty documents not at all, so no test document is also a training document. `tasks` has
-    "examples", and "labels" and "halves" if there are enough documents for them.
+    "examples", and "labels" and "halves" if there are enough documents for them, and "judged" if any is given.
     """
 
     def __init__(
-        self, bags: Bags, labels: Sequence[str | None], halves: Sequence[tuple[bytes, bytes]] | None, seed: int
+        self,
+        bags: Bags,
+        labels: Sequence[str | None],
+        halves: Sequence[tuple[bytes, bytes]] | None,
+        seed: int,
+        judged: Sequence[Judged] = (),
     ) -> None:
         """Without the packed bags of each text's `halves`, the test documents' own bags are halved."""
         rows = bags.distinct()
@@ -75,6 +88,13 @@ class Split:
             queries, others = np.split(np.arange(len(bags), len(self.bags)), 2)
             self.tasks["halves"] = Task(queries, np.append(others, self.training), HALF_K)
 
+        self._judged, texts = judged, [each.bag for each in judged if each.bag is not None]
+        if judged:
+            added = iter(range(len(self.bags), len(self.bags) + len(texts)))
+            queries = np.array([each.own if each.bag is None else next(added) for each in judged])
+            self.bags = Bags.from_blobs(self.bags.blobs() + texts)
+            self.tasks["judged"] = Task(queries, np.arange(len(bags)), JUDGED_K + 1)
+
     def labels_of(self, neighbours: Array) -> tuple[Array, Array]:
         """The labels of the queries of the "labels" task, and those of their neighbours."""
         task = self.tasks["labels"]
@@ -83,6 +103,10 @@ class Split:
     def outcomes(self, answers: dict[str, Array]) -> dict[str, Array]:
         """From a method's neighbours for each task, every query's score by each measure: "half@10", "label@7"..."""
         outcomes = {}
+        if "judged" in answers:
+            pairs = zip(self._judged, answers["judged"], strict=True)
+            gains = [measures.ndcg(found[found != each.own], each.relevant, JUDGED_K) for each, found in pairs]
+            outcomes[f"ndcg@{JUDGED_K}"] = np.array(gains)
         if "halves" in answers:
             outcomes[f"half@{HALF_K}"] = measures.found_other_half(answers["halves"])
         if "labels" in answers:
@@ -93,6 +117,9 @@ class Split:
     def chance(self) -> dict[str, float]:
         """What neighbours that are picked at random would score."""
         chance = {}
+        if task := self.tasks.get("judged"):
+            sizes = [len(each.relevant) for each in self._judged]
+            chance[f"ndcg@{JUDGED_K}"] = measures.chance_ndcg(sizes, len(task.documents), JUDGED_K)
         if task := self.tasks.get("halves"):
             chance[f"half@{HALF_K}"] = task.k / len(task.documents)
         if task := self.tasks.get("labels"):

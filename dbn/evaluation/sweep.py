@@ -8,8 +8,8 @@ import numpy as np
 
 from dbn.errors import TrainingError
 from dbn.evaluation import measures
-from dbn.evaluation.halves import MIN_TERMS, halve_bags, long_enough
 from dbn.model.model import Model
+from dbn.quality.halves import MIN_TERMS, halve_bags, long_enough
 from dbn.recipe import Progress, Recipe
 from dbn.text.bags import Bags
 

@@ -3,14 +3,18 @@
 The yardstick comes from the sample alone, so it favours neither model: link each document to the few that share most
 terms with it, and call two documents kin as far as one or two links join them. A code's *agreement* is the kinship of
 the neighbours that it picks, from 0 for neighbours picked at random to 1 for the yardstick's own.
+
+The whole ranking is judged by how high it puts a document's other half, asked with one half or with a few words of it.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from dbn.kernels.compiled import Array, kernel
 from dbn.model.model import Codes, Model
+from dbn.quality.halves import halve_bags, long_enough, openings
 from dbn.text.bags import Bags
 
 MAX_DOCUMENTS = 2000
@@ -23,6 +27,16 @@ _STANDARD_ERRORS = 2
 _MIN_SPREAD = 1e-4
 _LINKS = 5
 _NEIGHBOUR_SHARE = 0.02
+_MAX_HALVED, _PLACES = 1000, 10
+_NAMES = {
+    "vector": "vector neighbours",
+    "bits": "bits neighbours",
+    "ranked": "answers to documents",
+    "ranked_short": "answers to short texts",
+}
+
+# From a model, queries, documents and k, to the rows that each query is answered with.
+Search = Callable[[Model, Bags, Bags, int], Array]
 
 
 class Verdict(NamedTuple):
@@ -31,10 +45,11 @@ class Verdict(NamedTuple):
     figures: dict[str, float]
 
 
-def judge(candidate: Model, live: Model | None, bags: Bags) -> Verdict:
-    """Refuse a candidate whose codes are broken, or agree less than the live model's by more than sampling noise.
+def judge(candidate: Model, live: Model | None, bags: Bags, search: Search | None = None) -> Verdict:
+    """Refuse a candidate whose codes are broken, or whose codes or ranking are surely worse than the live model's.
 
-    It sees only what `bags` show: a topic that they lack can be forgotten unnoticed.
+    It sees only what `bags` show: a topic that they lack can be forgotten unnoticed. Without `search` it sees only
+    the codes.
     """
     bags = bags.take(bags.distinct()[:MAX_DOCUMENTS])
     figures = {"documents": float(len(bags))}
@@ -48,17 +63,20 @@ def judge(candidate: Model, live: Model | None, bags: Bags) -> Verdict:
     if yardstick is None:
         return Verdict(True, "too few documents share words to judge by", figures)
 
-    ours = _agreements(codes, yardstick)
-    theirs = _agreements(live.encode_bags(bags), yardstick) if live else {}
+    questions, seconds = _questions(bags) if search else ({}, bags)
+
+    def measure(model: Model) -> dict[str, Array]:
+        found = {name: _places(search(model, each, seconds, _PLACES)) for name, each in questions.items() if search}
+        return _agreements(model.encode_bags(bags), yardstick) | found
+
+    ours, theirs = measure(candidate), measure(live) if live else {}
     for prefix, agreements in (("", ours), ("live_", theirs)):
         figures |= {f"{prefix}{code}": round(float(each.mean()), 4) for code, each in agreements.items()}
     for code, each in ours.items():
         if live and _surely_below(each - theirs[code], -TOLERANCE * abs(theirs[code].mean())):
             scores = f"{each.mean():.3f} against {theirs[code].mean():.3f}"
-            return Verdict(
-                False, f"the candidate's {code} neighbours are worse than the live model's: {scores}", figures
-            )
-    if not live and all(_surely_below(each, MIN_AGREEMENT) for each in ours.values()):
+            return Verdict(False, f"the candidate's {_NAMES[code]} are worse than the live model's: {scores}", figures)
+    if not live and all(_surely_below(each, MIN_AGREEMENT) for each in (ours["vector"], ours["bits"])):
         return Verdict(False, "the candidate's neighbours are close to random", figures)
     return Verdict(True, "no worse than the live model" if live else "no live model, and the codes are sound", figures)
 
@@ -75,6 +93,21 @@ def find_fault(codes: Codes) -> str | None:
     if (bits == bits[0]).all():
         return "bits have collapsed to one code"
     return None
+
+
+def _questions(bags: Bags) -> tuple[dict[str, Bags], Bags]:
+    """Each kind of query, and the other halves, row by row."""
+    firsts, seconds = halve_bags(bags, 0)
+    rows = long_enough(firsts, seconds)[:_MAX_HALVED]
+    if len(rows) < _FEWEST_TO_COMPARE:
+        return {}, seconds
+    firsts, seconds = firsts.take(rows), seconds.take(rows)
+    return {"ranked": firsts, "ranked_short": openings(firsts)}, seconds
+
+
+def _places(answers: Array) -> Array:
+    """For each query, one over the place of its other half, or 0."""
+    return (answers == np.arange(len(answers))[:, None]) @ (1 / np.arange(1, answers.shape[1] + 1))
 
 
 def _surely_below(samples: Array, bound: float) -> bool:
@@ -114,12 +147,13 @@ def _term_cosines(bags: Bags) -> Array:
     weights = (1 + np.log(counts[entries])) * np.log(len(bags) / frequencies[words])
     weights /= np.sqrt(np.bincount(rows, weights**2))[rows]
     upper = _add_shared_words(words, rows, weights, len(bags))
+    np.fill_diagonal(upper, 0)  # two spellings of a word in one document
     return upper + upper.T
 
 
 @kernel
 def _add_shared_words(words: Array, rows: Array, weights: Array, documents: int) -> Array:
-    """The entries are in order of word."""
+    """The entries are in order of word, and every row is below `documents`. A word costs its documents squared."""
     sums = np.zeros((documents, documents), np.float32)
     for first in range(len(words)):
         second = first + 1

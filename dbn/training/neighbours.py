@@ -34,7 +34,7 @@ def topicality(run: Run, documents: SparseMatrix) -> Tensor:
     scores = torch.ones_like(totals)
     for _ in range(TOPICALITY_ROUNDS):
         latent = _latent(run, documents.with_emphasis(scores**TOPICALITY_POWER), LATENT_SIZES)
-        places = _spread(latent, _nearest(run, latent))
+        places = _spread(latent, nearest(run, latent, NEIGHBOURS, None, 0))
         # The mean cosine over pairs of different documents, from the length of their sum.
         pairs = documents.transposed_times(places).square().sum(1) - squares
         scores = (pairs / (totals.square() - squares).clamp_min(1e-9)).clamp(0.002, 1) * trust
@@ -50,7 +50,8 @@ def places(run: Run, documents: SparseMatrix) -> Tensor:
     """
     broad = _latent(run, documents.with_values(documents.values**BROAD_POWER), (BROAD_SIZE,))
     latent = _blend(_latent(run, documents, LATENT_SIZES), broad, BROAD_SHARE)
-    spread = _spread(latent, _nearest(run, latent, documents.with_length(1).strongest(MATCHED_TERMS)))
+    strongest = documents.with_length(1).strongest(MATCHED_TERMS)
+    spread = _spread(latent, nearest(run, latent, NEIGHBOURS, strongest, 1 / LATENT_WEIGHT))
     return _blend(latent, spread, SPREAD_SHARE)
 
 
@@ -59,40 +60,44 @@ def _blend(first: Tensor, second: Tensor, share: float) -> Tensor:
     return torch.cat([first * (1 - share) ** 0.5, second * share**0.5], dim=1)
 
 
-def _latent(run: Run, documents: SparseMatrix, sizes: tuple[int, ...]) -> Tensor:
-    """Latent semantic analysis by subspace iteration, at each of `sizes` side by side."""
-    documents = documents.with_length(1)
-    basis = run.normal(len(documents), min(max(sizes) + 14, documents.inputs))
+def latent_axes(run: Run, documents: SparseMatrix, size: int) -> Tensor:
+    """Latent semantic analysis of unit rows by subspace iteration: a row a word, and a few more columns than `size`."""
+    basis = run.normal(len(documents), min(size + 14, documents.inputs))
     for _ in range(3):
         basis = torch.linalg.qr(documents.times(documents.transposed_times(basis))).Q
     across = documents.transposed_times(basis)
-    rotation = torch.linalg.eigh(across.T @ across).eigenvectors.flip(1)
-    components = documents.times(normalize(across @ rotation, dim=0))
-    return normalize(torch.cat([_centre(components[:, :size]) for size in sizes], dim=1))
+    return normalize(across @ torch.linalg.eigh(across.T @ across).eigenvectors.flip(1), dim=0)
 
 
-def _nearest(run: Run, latent: Tensor, terms: SparseMatrix | None = None) -> SparseMatrix:
+def _latent(run: Run, documents: SparseMatrix, sizes: tuple[int, ...]) -> Tensor:
+    """At each of `sizes` side by side."""
+    documents = documents.with_length(1)
+    components = documents.times(latent_axes(run, documents, max(sizes)))
+    return normalize(torch.cat([centre(components[:, :size]) for size in sizes], dim=1))
+
+
+def nearest(run: Run, points: Tensor, count: int, terms: SparseMatrix | None, terms_weight: float) -> SparseMatrix:
     """The neighbour graph, a block at a time so that no all-pairs matrix exists."""
     size = _BLOCK[run.device.type]
     # Made first: small results that are kept from block to block would stop the heap from reusing the large ones.
-    neighbours = latent.new_empty(len(latent), min(NEIGHBOURS, len(latent) // 40), dtype=torch.int32)
-    for start in range(0, len(latent), size):
+    neighbours = points.new_empty(len(points), max(1, min(count, len(points) // 40)), dtype=torch.int32)
+    for start in range(0, len(points), size):
         block = slice(start, start + size)
         with run.mixed_precision():
-            scores = (latent[block] @ latent.T).float()
+            scores = (points[block] @ points.T).float()
             if terms is not None:
-                scores.add_(terms.times(terms[block].dense().T).T, alpha=1 / LATENT_WEIGHT)
+                scores.add_(terms.times(terms[block].dense().T).T, alpha=terms_weight)
         scores.diagonal(start).fill_(-torch.inf)
         neighbours[block] = scores.topk(neighbours.shape[1], sorted=False).indices
-    return SparseMatrix(neighbours, torch.ones_like(neighbours, dtype=torch.float32), len(latent))
+    return SparseMatrix(neighbours, torch.ones_like(neighbours, dtype=torch.float32), len(points))
 
 
 def _spread(points: Tensor, graph: SparseMatrix) -> Tensor:
     for _ in range(SPREADING_STEPS):
-        points = _centre(graph.times(points) + graph.transposed_times(points))
+        points = centre(graph.times(points) + graph.transposed_times(points))
     return points
 
 
-def _centre(points: Tensor) -> Tensor:
+def centre(points: Tensor) -> Tensor:
     points = normalize(points)
     return normalize(points - points.mean(0))

@@ -12,14 +12,14 @@ from dbn.training.sparse import SparseMatrix
 
 BATCH = 256
 
-_MOMENTUM, _MEMORY, _EPSILON = 0.9, 0.99, 1e-8
+_MOMENTUM, _MEMORY = 0.9, 0.99
 
 
 class Adam:
     """torch.optim takes longer to import than a small collection takes to train."""
 
-    def __init__(self, run: Run, stage: str, parameters: Sequence[Tensor]) -> None:
-        self._parameters = list(parameters)
+    def __init__(self, run: Run, stage: str, parameters: Sequence[Tensor], epsilon: float = 1e-8) -> None:
+        self._parameters, self._epsilon = list(parameters), epsilon
         self._sizes = [parameter.numel() for parameter in parameters]
         self._mean, self._square = run.keep(f"{stage}.moments", lambda: torch.zeros(2, sum(self._sizes)))
 
@@ -29,7 +29,7 @@ class Adam:
         self._mean.lerp_(gradient, 1 - _MOMENTUM)
         self._square.lerp_(gradient.square_(), 1 - _MEMORY)
         rate *= math.sqrt(1 - _MEMORY ** (steps_done + 1)) / (1 - _MOMENTUM ** (steps_done + 1))
-        change = self._mean / self._square.sqrt().add_(_EPSILON)
+        change = self._mean / self._square.sqrt().add_(self._epsilon)
         for parameter, part in zip(self._parameters, change.split(self._sizes), strict=True):
             parameter.sub_(part.view_as(parameter), alpha=rate)
 

@@ -17,9 +17,12 @@ from dbn.text.bags import Bags
 from dbn.training import warm
 from dbn.training.autoencoder import learn_reconstruction
 from dbn.training.finetuning import learn_neighbours
+from dbn.training.lessons import Embeddings
+from dbn.training.meaning import learn_meaning
 from dbn.training.net import Net
 from dbn.training.pretraining import pretrain
 from dbn.training.run import Run, choose_device
+from dbn.training.teacher import Download, choose_teacher
 from dbn.training.vocabulary import choose_vocabulary, read
 
 # A recipe's epochs suit this many documents. Fewer give fewer steps an epoch, and get more epochs.
@@ -35,6 +38,8 @@ def train(
     recipe: Recipe,
     *,
     device: str = "auto",
+    teacher: str = "none",
+    embeddings: Embeddings | None = None,
     warm_start: Model | None = None,
     checkpoint: Path | None = None,
     progress: Progress | None = None,
@@ -44,6 +49,8 @@ def train(
     `progress` is called after every epoch, and may raise to stop. The same call then goes on from `checkpoint`, as it
     does after a kill. A checkpoint of other documents or another recipe is ignored. `warm_start` takes the place of
     pretraining if it had this recipe and much the same collection, and is ignored otherwise.
+
+    `teacher` is auto, a hub name, a folder or none. If it cannot be loaded, the model's `info` says why.
     """
     started = time.monotonic()
     bags = _sample(bags, recipe)
@@ -52,6 +59,7 @@ def train(
     ).hexdigest()
     run = Run(choose_device(device), recipe.seed, fingerprint, checkpoint, progress)
     lexicon = Lexicon.fit(bags)
+    download = None if teacher == "none" else Download(choose_teacher(teacher, bags))
     weighted = lexicon.weigh(bags.terms)
     vocabulary = choose_vocabulary(run, lexicon, weighted, recipe)
     run.report("choosing words", 1, 1)
@@ -75,6 +83,7 @@ def train(
     if recipe.objective == "reconstruction" or not recipe.finetune_epochs:
         with torch.no_grad():
             net.centre_tops(documents)
+    ranking, taught = learn_meaning(run.unsaved(), Ranking.fit(lexicon, bags), bags, download, embeddings)
     run.discard_checkpoint()
 
     info = {
@@ -84,9 +93,10 @@ def train(
         "losses": run.losses,
         "seconds": round(time.monotonic() - started, 2),
         "device": run.device.type,
+        "teacher": taught,
     }
     try:
-        model = Model(lexicon, net.export(vocabulary), info, ranking=Ranking.fit(lexicon, bags))
+        model = Model(lexicon, net.export(vocabulary), info, ranking=ranking)
     except ModelError as error:
         raise TrainingError(f"training diverged: {error}") from error
     checked = bags.take(np.arange(min(len(bags), _CHECKED_DOCUMENTS)))

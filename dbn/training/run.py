@@ -48,9 +48,9 @@ class Run:
         self._saved_at = time.monotonic()
         # Emulated bfloat16 is many times slower than float32.
         if device.type == "cuda":
-            self._has_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
+            self.has_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
         else:
-            self._has_bfloat16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+            self.has_bfloat16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
         self._restore()
 
     def keep(self, name: str, make: Callable[[], Tensor]) -> Tensor:
@@ -85,6 +85,11 @@ class Run:
             self._save()
             raise
 
+    def unsaved(self) -> "Run":
+        """For a stage that is quicker to repeat than to save. It starts by saving this run."""
+        self._save()
+        return Run(self.device, self._seed, self._fingerprint, None, self._progress)
+
     def uniform(self, *shape: int) -> Tensor:
         return torch.rand(shape, generator=self._generator, device=self.device)
 
@@ -95,7 +100,7 @@ class Run:
         return torch.randint(below, shape, generator=self._generator, device=self.device)
 
     def mixed_precision(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self._has_bfloat16, cache_enabled=False)
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.has_bfloat16, cache_enabled=False)
 
     def discard_checkpoint(self) -> None:
         if self._checkpoint:

@@ -1,5 +1,6 @@
 """What trainers and the commands that follow them share through Redis: requests, progress and the last attempt."""
 
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -30,6 +31,14 @@ class Progress(msgspec.Struct):
     total: int
 
 
+class Request(msgspec.Struct):
+    """What to train. With `force`, a sound candidate goes live even if it is worse than the live model."""
+
+    recipe: Recipe
+    teacher: str
+    force: bool = False
+
+
 class Outcome(msgspec.Struct):
     """How a training ended, and up to which request it answers."""
 
@@ -42,15 +51,15 @@ class Coordination:
     def __init__(self, store: Store) -> None:
         self._redis, self._key = store.redis, store.key
 
-    def request(self, settings: Settings) -> int:
+    def request(self, settings: Settings, force: bool = False) -> int:
         """Ask for a training with these settings' recipe. Returns a number that `Outcome.request` will reach."""
-        self.post("requested-recipe", recipe_of(settings))
+        self.post("request", Request(recipe_of(settings), teacher_of(settings), force))
         return int(self._redis("INCRBY", self._key("requests"), 1))
 
-    def pending(self) -> tuple[int, Recipe | None]:
-        """The latest request's number, and its recipe if it is still to be answered."""
+    def pending(self) -> tuple[int, Request | None]:
+        """The latest request's number, and the request if it is still to be answered."""
         number = self.read("requests", int) or 0
-        return number, self.read("requested-recipe", Recipe) if number > self.outcome().request else None
+        return number, self.read("request", Request) if number > self.outcome().request else None
 
     def outcome(self) -> Outcome:
         return self.read("outcome", Outcome) or Outcome()
@@ -70,6 +79,14 @@ class Coordination:
 def setting(name: str, value: Any) -> Command:
     """The same as `Coordination.post`, for a guarded write."""
     return "SET", name, msgspec.json.encode(value)
+
+
+def teacher_of(settings: Settings) -> str:
+    """A folder by its whole path, since the trainer may run in another."""
+    name = settings.teacher.strip()
+    if name.lower() in ("auto", "none", ""):
+        return name.lower() or "auto"
+    return str(folder.absolute()) if (folder := Path(name).expanduser()).is_dir() else name
 
 
 def recipe_of(settings: Settings) -> Recipe:

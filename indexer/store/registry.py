@@ -38,6 +38,7 @@ class ModelRecord(msgspec.Struct, kw_only=True):
     previous: str | None
     entries: list[int]  # how far each shard's change log had come: the model has seen nothing later
     profile: list[float]  # what its documents were like, for measuring drift
+    teacher: str = ""  # which one, or why none
 
 
 class Registry:

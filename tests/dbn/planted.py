@@ -39,3 +39,7 @@ def precisions(model, topics=range(8)):
         np.fill_diagonal(scores, -np.inf)
         found.append((labels[np.argsort(-scores)[:, :10]] == labels[:, None]).mean())
     return found
+
+
+def topic_words(topic):
+    return _WORDS[_COMMON + topic * _OWN :][:_OWN].tolist()

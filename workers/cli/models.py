@@ -19,22 +19,26 @@ if TYPE_CHECKING:
 _POLL_SECONDS = 0.1
 
 
-def train(settings: Settings) -> None:
+def train(
+    settings: Settings,
+    force: Annotated[bool, typer.Option("--force", help="Go live even if the gate finds it worse.")] = False,
+) -> None:
     """Train now, on a running trainer or else here, and return once the result is live or turned down."""
     from indexer.store.store import Store
 
     with Store(settings) as store:
-        raise typer.Exit(0 if train_now(settings, store) else 1)
+        raise typer.Exit(0 if train_now(settings, store, force) else 1)
 
 
-def train_now(settings: Settings, store: "Store") -> bool:
+def train_now(settings: Settings, store: "Store", force: bool = False) -> bool:
     """Returns whether a model was made and judged, whichever way the verdict fell."""
     from indexer.store.coordination import Coordination, Progress
+    from workers.trainer.refresh import lacks_teacher
     from workers.trainer.role import Trainer, describe
 
     logging.getLogger("workers.trainer").setLevel(logging.ERROR)  # the outcome is reported below
     coordination = Coordination(store)
-    number = coordination.request(settings)
+    number = coordination.request(settings, force)
     say("asked the running trainer to train" if coordination.read("trainer", bool) else "training")
     if settings.topics and coordination.read("trainer", bool):
         say("the number of topics is that trainer's own setting")
@@ -45,6 +49,8 @@ def train_now(settings: Settings, store: "Store") -> bool:
                 now = coordination.read("progress", Progress) or Progress("waiting for another trainer", 0, 1)
                 report(now.stage, now.done, now.total)
                 time.sleep(_POLL_SECONDS)
+    if outcome.record and lacks_teacher(outcome.record):
+        say(f"teacher: {outcome.record.teacher}")
     say(describe(outcome.record) if outcome.record else f"no model was made: {outcome.error}")
     return outcome.record is not None
 
@@ -73,11 +79,11 @@ def models(settings: Settings, context: typer.Context, json: Json = False) -> No
         hidden = ("entries", "profile")
         shown = [{k: v for k, v in msgspec.structs.asdict(record).items() if k not in hidden} for record in records]
         return print_json([each | {"live": each["name"] == live, "stored": each["name"] in stored} for each in shown])
-    rows = [("model", "state", "made", "cause", "documents", "seconds", "verdict")]
+    rows = [("model", "state", "made", "cause", "documents", "seconds", "verdict", "teacher")]
     for r in records:
         state = "live" if r.name == live else "kept" if r.name in stored else "pruned" if r.accepted else "refused"
         made = time.strftime("%Y-%m-%d %H:%M", time.localtime(r.created))
-        rows.append((r.name, state, made, r.cause, f"{r.documents:,}", f"{r.seconds:.0f}", r.reason))
+        rows.append((r.name, state, made, r.cause, f"{r.documents:,}", f"{r.seconds:.0f}", r.reason, r.teacher))
     return print_table(rows) if records else say("there is no model yet")
 
 

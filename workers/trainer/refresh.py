@@ -7,13 +7,13 @@ from pathlib import Path
 
 import msgspec
 
-from dbn.errors import ModelError
 from dbn.model.model import Model
 from dbn.quality import drift, gate
-from dbn.recipe import Progress, Recipe
-from indexer.store import changelog
+from dbn.recipe import Progress
+from indexer.store import changelog, embeddings
 from indexer.store.codes import bags_of
-from indexer.store.coordination import Attempt
+from indexer.store.coordination import Attempt, Request
+from indexer.store.live import usable_live_model
 from indexer.store.records import Record
 from indexer.store.registry import ModelRecord, Registry
 from indexer.store.store import Store
@@ -23,6 +23,7 @@ from workers.trainer.parts import find_labelled, with_parts
 _GATE_DOCUMENTS = 2000
 _FEWEST_HELD_OUT = 100
 _PROFILE_DOCUMENTS = 5000
+_FAILED = "none, as"
 
 
 class Refresh:
@@ -33,19 +34,17 @@ class Refresh:
         self._started = time.time()
         self.state, self.documents, self.live_name = store.state(), store.count(), registry.live_name()
         self._live_record = next((record for record in registry.records() if record.name == self.live_name), None)
-        try:
-            self._live = registry.load(self.live_name) if self.live_name else None
-        except ModelError:
-            self._live = None
+        self._live = usable_live_model(store)  # if it has changed meanwhile, nothing made here can be published
 
     def train(
-        self, recipe: Recipe, device: str, checkpoint: Path, cause: str, progress: Progress, topics: int | None
+        self, wanted: Request, device: str, checkpoint: Path, cause: str, progress: Progress, topics: int | None
     ) -> tuple[ModelRecord, Model]:
         try:
-            from dbn.training import train
+            from dbn.training import Embeddings, train
         except ModuleNotFoundError as error:
             raise NearkinError(f"training needs {error.name}: install nearkin's `train` extra") from None
 
+        recipe = wanted.recipe
         # New documents get up to a third of the sample, so that they count even beside a large archive.
         new = self._unseen(recipe.sample_size // 3)
         held_out = new[: min(_GATE_DOCUMENTS, len(new) // 8)] if len(new) // 8 >= _FEWEST_HELD_OUT else []
@@ -54,9 +53,22 @@ class Refresh:
         sample = {r.id: r for r in new + self._store.sample(recipe.sample_size) if r.digest not in withheld}
         records = _shuffled(list(sample.values())[: recipe.sample_size])
         bags = bags_of(records)
-        model = train(bags, recipe, device=device, warm_start=self._live, checkpoint=checkpoint, progress=progress)
+        embedded = Embeddings(embeddings.read(self._store))
+        model = train(
+            bags,
+            recipe,
+            device=device,
+            teacher=wanted.teacher,
+            embeddings=embedded,
+            warm_start=self._live,
+            checkpoint=checkpoint,
+            progress=progress,
+        )
+        if embedded.used or wanted.teacher == "none":  # a teacher that failed may be back next time
+            taught = {d: r for d, r in zip(bags.digests.tolist(), records, strict=True) if d in embedded.used}
+            embeddings.replace(self._store, list(taught.values()), [embedded.used[digest] for digest in taught])
         progress("judging", 0, 1)
-        record = self._judged(model, cause, held_out or records, drift.profile(model, bags, True))
+        record = self._judged(model, cause, held_out or records, drift.profile(model, bags, True), wanted.force)
         if not record.accepted and cause != "request":
             return record, model
         labelled = find_labelled(self._store, new + records, progress)
@@ -97,8 +109,13 @@ class Refresh:
             drifted=drifted,
         )
 
-    def _judged(self, model: Model, cause: str, records: Sequence[Record], profile: list[float]) -> ModelRecord:
-        verdict = gate.judge(model, self._live, bags_of(records[:_GATE_DOCUMENTS]))
+    def _judged(
+        self, model: Model, cause: str, records: Sequence[Record], profile: list[float], force: bool = False
+    ) -> ModelRecord:
+        bags = bags_of(records[:_GATE_DOCUMENTS])
+        verdict = gate.judge(model, self._live, bags)
+        if force and not verdict.accepted and gate.judge(model, None, bags).accepted:
+            verdict = verdict._replace(accepted=True, reason=f"forced, although {verdict.reason}")
         return ModelRecord(
             name=model.name,
             created=time.time(),
@@ -112,6 +129,7 @@ class Refresh:
             previous=self.live_name,
             entries=self.state.entries,
             profile=profile,
+            teacher=_teacher(model),
         )
 
     def _unseen(self, limit: int) -> list[Record]:
@@ -121,6 +139,19 @@ class Refresh:
 def unseen_by(store: Store, model: ModelRecord, limit: int) -> list[Record]:
     """The latest of the documents that have changed since the model's sample was taken."""
     return _shuffled(store.get(changelog.latest_ids(store, model.entries, limit)))
+
+
+def lacks_teacher(record: ModelRecord) -> bool:
+    return record.teacher.startswith(_FAILED)
+
+
+def _teacher(model: Model) -> str:
+    match model.info.get("teacher"):
+        case {"name": name, "error": error}:
+            return f"{_FAILED} {name} could not be used ({error})"
+        case {"name": name, "trust": trust}:
+            return f"{name}, trusted {trust}"
+    return "none"
 
 
 def _shuffled(records: list[Record]) -> list[Record]:

@@ -6,12 +6,12 @@ import threading
 import time
 from collections.abc import Callable
 
-from dbn.errors import ModelError, TrainingError
+from dbn.errors import TrainingError
 from dbn.model.model import Model
 from dbn.quality import drift
-from dbn.recipe import Recipe
 from indexer.store.codes import bags_of
-from indexer.store.coordination import Coordination, Outcome, Progress, recipe_of, setting
+from indexer.store.coordination import Coordination, Outcome, Progress, Request, recipe_of, setting, teacher_of
+from indexer.store.live import usable_live_model
 from indexer.store.registry import ModelRecord, Registry
 from indexer.store.store import Store
 from nearkin.schema.errors import NearkinError, Unavailable
@@ -20,7 +20,7 @@ from workers.observability import metrics
 from workers.trainer.backfill import backfill
 from workers.trainer.lease import Lease
 from workers.trainer.policy import Policy, Situation
-from workers.trainer.refresh import Refresh, unseen_by
+from workers.trainer.refresh import Refresh, lacks_teacher, unseen_by
 
 _DRIFT_WINDOW = 1000
 _PROGRESS_SECONDS = 0.25
@@ -49,7 +49,8 @@ class Trainer:
     ) -> None:
         self._settings, self._store, self._on_progress = settings, store, on_progress
         self._stopping = stopping or threading.Event()
-        self._registry, self._coordination, self._recipe = Registry(store), Coordination(store), recipe_of(settings)
+        self._registry, self._coordination = Registry(store), Coordination(store)
+        self._own = Request(recipe_of(settings), teacher_of(settings))
         self.policy = Policy(interval_seconds=settings.retrain_hours * 3600)
         self._live: Model | None = None
         self._drift: tuple[object, drift.Drift | None] = (None, None)
@@ -96,12 +97,14 @@ class Trainer:
                 self._registry.guarded(lease.guards | {"live": name}, [setting("backfilled", name)])
         return True
 
-    def _due(self) -> tuple[str, Recipe, Situation] | None:
+    def _due(self) -> tuple[str, Request, Situation] | None:
         situation = self._observe()
         if requested := self._coordination.pending()[1]:
+            if requested.teacher == "auto":  # no choice was made, so this trainer's own holds
+                requested.teacher = self._own.teacher
             return "request", requested, situation
         cause = self.policy.cause(situation)
-        return (cause, self._recipe, situation) if cause else None
+        return (cause, self._own, situation) if cause else None
 
     def _observe(self) -> Situation:
         live, last = self._live_model(), self._coordination.last_attempt()
@@ -136,11 +139,8 @@ class Trainer:
         """A damaged one counts as none, so that it is replaced. Damage shows only on reading it again."""
         name, now = self._registry.live_name(), time.monotonic()
         if name != (self._live.name if self._live else None) or now > self._reread_at:
-            self._live, self._reread_at = None, now + _TICKS_BETWEEN_READS * self._settings.trainer_tick_seconds
-            try:
-                self._live = self._registry.live()
-            except ModelError as error:
-                log.error("the live model must be replaced: %s", error)
+            self._live = usable_live_model(self._store)
+            self._reread_at = now + _TICKS_BETWEEN_READS * self._settings.trainer_tick_seconds
         return self._live
 
     def _needs_backfill(self) -> bool:
@@ -150,14 +150,14 @@ class Trainer:
             metrics.BACKFILL.set(1)
         return needed
 
-    def _train(self, lease: Lease, cause: str, recipe: Recipe, situation: Situation) -> None:
+    def _train(self, lease: Lease, cause: str, wanted: Request, situation: Situation) -> None:
         request, refresh = self._coordination.pending()[0], Refresh(self._store)
         log.info("training on a collection of %s documents (%s)", f"{refresh.documents:,}", cause)
         checkpoint = self._settings.home_path / "checkpoints" / self._settings.collection
         checkpoint.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             device, topics = self._settings.device, self._settings.topics
-            record, model = refresh.train(recipe, device, checkpoint, cause, self._reporter(lease), topics)
+            record, model = refresh.train(wanted, device, checkpoint, cause, self._reporter(lease), topics)
         except (Unavailable, _Interrupted):
             raise
         except (TrainingError, NearkinError) as error:
@@ -165,12 +165,16 @@ class Trainer:
         except Exception as error:  # such as a full disk or GPU: whoever asked must hear, and the policy tries again
             self._registry.guarded(lease.guards, [setting("outcome", Outcome(request, error=repr(error)))])
             raise
-        drifted = min(situation.last.drifted + situation.new_changes, 4 * recipe.sample_size) * situation.drifting
+        drifted = (
+            min(situation.last.drifted + situation.new_changes, 4 * wanted.recipe.sample_size) * situation.drifting
+        )
         notes = [setting("outcome", Outcome(request, record)), setting("attempt", refresh.attempt(record, drifted))]
         if not self._registry.publish(record, model, lease.guards, notes):
             return self._fail(lease, request, refresh, "the live model or the lease changed during the training")
         metrics.VERDICTS.labels("accepted" if record.accepted else "rejected").inc()
         metrics.TRAINING_SECONDS.observe(record.seconds)
+        if lacks_teacher(record):
+            log.warning("teacher: %s", record.teacher)
         return log.info("%s", describe(record))
 
     def _fail(self, lease: Lease, request: int, refresh: Refresh, reason: str) -> None:

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from dbn.errors import TrainingError
 from dbn.evaluation.baselines import Baselines
-from dbn.evaluation.halves import halve_bags, halve_text
+from dbn.evaluation.halves import halve_text
 from dbn.evaluation.split import Split
+from dbn.quality.halves import halve_bags
 from dbn.text.analyzer import analyze
 from tests.support import planted_text
 
