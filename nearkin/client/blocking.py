@@ -70,6 +70,7 @@ class Client:
     check = _blocking(AsyncClient.check)
     add = _blocking(AsyncClient.add)
     patch = _blocking(AsyncClient.patch)
+    picked = _blocking(AsyncClient.picked)
     delete = _blocking(AsyncClient.delete)
     write = _blocking(AsyncClient.write)
     wait = _blocking(AsyncClient.wait)

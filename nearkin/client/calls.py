@@ -48,15 +48,16 @@ class AsyncClient:
         diversity: float = 0.0,
         collapse: bool = True,
         why: bool = False,
+        typing: bool = False,
+        correct: bool = True,
         fresh: str | None = None,
         half_life: str | float = "30d",
     ) -> Answer:
         """Ask by `id`, by `text`, or by the ids in `like`."""
         asked = {"id": id, "text": text, "like": like, "unlike": unlike, "exclude": exclude, "where": where}
-        page = {"k": k, "offset": offset, "by": by, "min_score": min_score, "diversity": diversity}
-        query = checked_query(
-            **msgspec.json.decode(json_of(asked)), **page, collapse=collapse, why=why, fresh=fresh, half_life=half_life
-        )
+        page = {"k": k, "offset": offset, "by": by, "min_score": min_score, "diversity": diversity, "why": why}
+        more = {"collapse": collapse, "typing": typing, "correct": correct, "fresh": fresh, "half_life": half_life}
+        query = checked_query(**msgspec.json.decode(json_of(asked)), **page, **more)
         return await self._connection.call("POST", "/related", Answer, body=query)
 
     async def related_many(self, queries: Iterable[Query]) -> builtins.list[Answer]:
@@ -108,6 +109,10 @@ class AsyncClient:
     async def patch(self, id: Id, meta: dict[str, Any], *, version: int | None = None, wait: bool = False) -> str:
         """Change some keys of a document's `meta`. None removes a key."""
         return await self.write([{"id": id, "patch": True, "meta": meta, "version": version}], wait=wait)
+
+    async def picked(self, id: Id, picked: Sequence[Id], *, wait: bool = False) -> str:
+        """Say that people who had this document chose those."""
+        return await self.write([{"id": id, "picked": picked}], wait=wait)
 
     async def delete(
         self, id: Id | None = None, *, where: Conditions | None = None, version: int | None = None, wait: bool = False

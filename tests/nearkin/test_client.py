@@ -60,6 +60,14 @@ def test_add_patch_and_delete(client, document_id):
         client.document(document_id)
 
 
+def test_a_pick_reaches_the_replica(client):
+    before = client.status().replica.revision
+    client.picked("d100", ["d101"], wait=True)
+    assert client.status().replica.revision > before
+    with pytest.raises(BadInput, match="picked"):
+        client.picked("d100", "d101")
+
+
 def test_bad_events_are_raised_after_the_rest_are_written(client):
     records = [{"id": "bad"}, {"id": "good", "text": ""}, {"id": "nan", "text": "", "meta": {"x": float("nan")}}]
     with pytest.raises(Refused, match="refused 2 of 3 events, first at position 0: no `text`") as raised:

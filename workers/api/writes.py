@@ -29,7 +29,10 @@ _PARTLY = {207: ResponseSpec(Written, False, "Some events were refused, and the 
 
 
 class SentEvent(events._Unchecked):
-    """An upsert has `id` and `text`; a patch `id`, `"patch": true` and `meta`; a delete `id` and `"deleted": true`."""
+    """An upsert has `id` and `text`; a patch `id`, `"patch": true` and `meta`; a delete `id` and `"deleted": true`.
+
+    Picks have `id` and `picked`.
+    """
 
 
 def _decode(body: bytes, _: Any) -> Sorted:

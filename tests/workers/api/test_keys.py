@@ -70,6 +70,14 @@ def test_a_hidden_document_is_like_one_that_does_not_exist(http, path):
     assert (hidden.status_code, hidden.text) == (404, absent.text.replace("d777", "d1"))
 
 
+@pytest.mark.parametrize("query", [{"text": "zeppel", "typing": True}, {"text": "zepelin"}])
+def test_no_word_is_suggested_from_a_hidden_document(server, http, query):
+    with Client(server.url, "writer") as client:
+        client.add("airship", "zeppelin hangar", meta={"tenant": "b"}, wait=True)
+        assert client.related(**query).related[0].id == "airship"
+    assert http.post("/related", json=query | {"why": True}).json() == {"model": small_model().name, "related": []}
+
+
 def test_every_other_route_is_refused(http):
     opened = {
         f"{method} {path}"

@@ -26,7 +26,7 @@ expect.set_options(timeout=30_000)
 @pytest.fixture(scope="module")
 def own(redis_server):
     """A server to fill, stop and start. Only its first test finds it empty."""
-    settings = fresh_settings(redis_server.url, read_key="open-sesame")
+    settings = fresh_settings(redis_server.url, read_key="open-sesame", write_key="writer")
     with Store(settings) as store, Role("serve", settings) as role:
         role.store = store
         yield role.wait_ready()
@@ -155,6 +155,16 @@ def test_filters_ways_more_results_and_meta(server, page):
     wait_until(lambda: shown() == answered(by="bits"))
 
 
+def test_results_come_while_typing_and_say_what_was_corrected(server, page):
+    server.http.post("/documents?wait=true", json={"id": "v", "title": "Cleaning", "text": "vacuum dustpan"})
+    page.goto(server.url)
+    page.get_by_label("Text", exact=True).press_sequentially("dustp")
+    expect(page.locator(".hit .title").first).to_have_text("Cleaning")
+    page.get_by_label("Text", exact=True).fill("vacum")
+    page.keyboard.press("Enter")
+    expect(page.locator(".note")).to_have_text("Searched with “vacuum” for “vacum”.")
+
+
 def test_on_a_phone_an_answer_comes_into_view_and_paths_can_be_told_apart(server, page):
     folder = "/home/ada/" + "a long way down/" * 12
     server.http.post("/documents?wait=true", json=[{"id": f"{folder}{n}.md", "text": f"okapi n{n}"} for n in range(3)])
@@ -210,8 +220,22 @@ def test_it_asks_for_the_key_and_shows_only_what_that_may_see(filled, page):
     expect(page.locator(".asked")).to_have_text("Document 1")
     expect(page.locator("#caption")).to_contain_text("All 4 documents")
     expect(page.locator(".hit")).to_have_count(3)
-    expect(page.locator("#legend li, .error")).to_have_count(0)
+    expect(page.locator("#legend li, .error, .pick:visible")).to_have_count(0)
     assert key not in filled.log
+
+
+def test_a_result_can_be_marked_as_a_good_pick_with_a_key_that_writes(filled, unlocked):
+    page, button = unlocked, unlocked.get_by_role("button", name="Good pick").first
+    page.goto(f"{filled.url}/#id=d3")
+    button.click()
+    expect(page.locator(".error")).to_contain_text("The pick was not saved: the read key cannot write")
+    expect(button).to_have_attribute("aria-pressed", "false")
+    page.evaluate("sessionStorage.setItem('key', 'writer')")
+    picked = page.locator(".hit").first.get_attribute("data-id")
+    with page.expect_response("**/documents") as sent:
+        button.click()
+    assert (sent.value.request.post_data_json, sent.value.json()["written"]) == ({"id": "d3", "picked": [picked]}, 1)
+    expect(button).to_have_attribute("aria-pressed", "true")
 
 
 def test_it_follows_an_edit_that_keeps_the_count(filled, unlocked):

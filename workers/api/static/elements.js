@@ -18,7 +18,8 @@ export function naming({ id = "", title }, className, folder = "") {
   const rest = [...(folder && id.startsWith(folder) ? `…/${id.slice(folder.length)}` : id)];
   if (rest.length > LONGEST_ID) rest.splice(40, rest.length - LONGEST_ID, "…");
   const [own, short] = [title && title !== id, rest.join("")];
-  const heading = element("p", { className: own ? `${className} clamped` : className, dir: "auto" }, own ? title : short);
+  const heading = element("p", { className, dir: "auto" }, own ? title : short);
+  if (own) heading.classList.add("clamped");
   const parts = own && id ? [heading, element("p", "id", short)] : [heading];
   parts.at(-1).title = id;
   return parts;

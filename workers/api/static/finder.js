@@ -12,9 +12,10 @@ export function setUpFinder(open) {
   function show(documents, note) {
     [found, active] = [documents, -1];
     const folder = commonFolder(documents);
-    const options = documents.map((each, place) =>
-      element("li", { id: `option${place}`, role: "option", onclick: () => pick(each.id) }, ...naming(each, "title", folder)),
-    );
+    const options = documents.map((each, place) => {
+      const properties = { id: `option${place}`, role: "option", onclick: () => pick(each.id) };
+      return element("li", properties, ...naming(each, "title", folder));
+    });
     list.replaceChildren(...options, ...(note ? [element("li", "id", note)] : []));
     list.hidden = !list.children.length;
     input.ariaExpanded = !list.hidden;

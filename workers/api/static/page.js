@@ -9,12 +9,15 @@ import { Unavailable, call } from "./server.js";
 const POLL_MILLISECONDS = 3000;
 const SLOW_SECONDS = 4;
 const STALE_SECONDS = 10;
+const TYPING_MILLISECONDS = 150;
+const LONGEST_TYPED = 300;
 const PAGE = 10;
 const MOST_RESULTS = 1000;
 
-const open = (id) => ask({ id, text: undefined });
+const open = (id) => ask({ id, text: undefined, typing: undefined });
 const chart = new Chart(open);
 let asking = null; // cancels the question under way
+let typingPause;
 let shown = null; // the answer on the screen, as JSON
 let outdated = false; // the server failed, so ask again once it is back
 
@@ -22,8 +25,8 @@ let outdated = false; // the server failed, so ask again once it is back
 function question() {
   const address = new URLSearchParams(location.hash.slice(1));
   const [id, by] = [address.get("id") ?? undefined, address.get("by") ?? "ranked"];
-  const { text, pages = 1 } = history.state ?? {};
-  return { id, text: id === undefined ? text : undefined, where: address.getAll("where"), by, pages };
+  const { text, typing, pages = 1 } = history.state ?? {};
+  return { id, text: id === undefined ? text : undefined, typing, where: address.getAll("where"), by, pages };
 }
 
 function addressOf({ id, where, by }) {
@@ -33,13 +36,14 @@ function addressOf({ id, where, by }) {
 
 function ask(changes) {
   const [before, asked] = [question(), { ...question(), ...changes }];
-  const same = addressOf(asked) === addressOf(before) && asked.text === before.text;
-  history[same ? "replaceState" : "pushState"]({ text: asked.text }, "", addressOf(asked));
-  arrive({ reveal: "id" in changes });
+  const same = addressOf(asked) === addressOf(before) && (before.typing || asked.text === before.text);
+  history[same ? "replaceState" : "pushState"]({ text: asked.text, typing: asked.typing }, "", addressOf(asked));
+  arrive({ reveal: "id" in changes && !asked.typing });
 }
 
 function arrive({ reveal }) {
   const { id, text, where, by } = question();
+  if (reveal) clearTimeout(typingPause);
   if (reveal) [$("id").value, $("text").value] = ["", text ?? ""];
   $("by").value = by;
   const chips = where.map((condition, at) => {
@@ -61,7 +65,8 @@ function more() {
 async function answer({ reveal } = {}) {
   asking?.abort();
   const { signal } = (asking = new AbortController());
-  const slow = setTimeout(() => $("unlock").open || complain("the server is slow to answer", true), 1000 * SLOW_SECONDS);
+  const tooSlow = () => $("unlock").open || complain("the server is slow to answer", true);
+  const slow = setTimeout(tooSlow, 1000 * SLOW_SECONDS);
   signal.onabort = () => clearTimeout(slow);
   const asked = question();
   let found;
@@ -85,29 +90,36 @@ async function answer({ reveal } = {}) {
   if (!signal.aborted) asking = null;
 }
 
-async function showAnswer({ id, text, where, by, pages }, signal) {
+async function showAnswer({ id, text, typing, where, by, pages }, signal) {
   if (id === undefined && text === undefined) {
     document.title = "nearkin";
-    return $("answer").replaceChildren(element("p", "note", "Paste a text, look up a title, or click a point on the map."));
+    return $("answer").replaceChildren(element("p", "note", "Type a text or a title, or click a point on the map."));
   }
   // Page by page, as a larger `k` could reorder the results that are already there.
-  const queries = Array.from({ length: pages }, (_, at) => ({ id, text, where, by, why: true, k: PAGE, offset: at * PAGE }));
+  const query = { id, text, typing, where, by, why: true, k: PAGE };
+  const queries = Array.from({ length: pages }, (_, at) => ({ ...query, offset: at * PAGE }));
   const [asked, found] = await Promise.all([
     id === undefined ? { title: text.slice(0, 400) } : call("documents", { id }, { signal }),
     call("related", pages > 1 ? { queries } : queries[0], { post: true, signal }),
   ]);
   const answers = found.answers ?? [found];
-  const whole = { related: answers.flatMap((each) => each.related), copies: answers[0].copies };
+  const whole = { ...answers[0], related: answers.flatMap((each) => each.related) };
   if (shown !== (shown = JSON.stringify([asked, whole, pages]))) {
     const actions = {
       linkTo: (id) => addressOf({ id, where, by }),
       pointAt: (id) => chart.map.pointAt(id),
       more: answers.at(-1).related.length === PAGE && pages * PAGE < MOST_RESULTS && more,
+      pick: id !== undefined && ((picked) => pick(id, picked)),
     };
     replaceContent($("answer"), ...results(asked, whole, actions));
     document.title = `${(asked.title || id || "").slice(0, 80)} · nearkin`;
   }
   return whole;
+}
+
+function pick(id, picked) {
+  const sent = call("documents", { id, picked: [picked] }, { post: true, optional: true });
+  return sent.catch((error) => complain(`The pick was not saved: ${error.message}`));
 }
 
 async function mark({ id, text }, { related }, signal) {
@@ -134,7 +146,7 @@ function revealAnswer() {
   $("asking").scrollTop = 0;
   if (top < 0 || top > 0.6 * innerHeight) $("asking").scrollIntoView();
   if ($("outcome").getBoundingClientRect().top > 0.6 * innerHeight) $("outcome").scrollIntoView();
-  if (!document.activeElement.form && document.activeElement !== $("random")) $("outcome").focus({ preventScroll: true });
+  if (!document.activeElement.form) $("outcome").focus({ preventScroll: true });
 }
 
 function showStatus({ replica, collection, problem }) {
@@ -145,13 +157,15 @@ function showStatus({ replica, collection, problem }) {
     "events waiting": collection?.lag && count(collection.lag),
   };
   const known = Object.entries(facts).filter(([, value]) => value);
-  $("facts").replaceChildren(...known.flatMap(([name, value]) => [element("dt", "", name), element("dd", "", value)]));
+  const fact = ([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value));
+  $("facts").replaceChildren(...known.map(fact));
   const stale = replica.staleness > STALE_SECONDS && `answers are ${count(Math.round(replica.staleness))} s old`;
   $("warning").textContent = [problem, !replica.ready && "the index is loading", stale].filter(Boolean).join("; ");
+  $("answer").classList.toggle("read-only", !collection && !problem); // as a scoped key is told
   const empty = replica.ready && !replica.documents;
   [$("empty").hidden, $("main").hidden] = [!empty, empty];
   const named = collection && collection.collection !== "default";
-  for (const option of $("empty").querySelectorAll("span")) option.textContent = named ? ` --collection ${collection.collection}` : "";
+  $("which").textContent = named ? ` --collection ${collection.collection}` : "";
 }
 
 async function follow() {
@@ -184,13 +198,19 @@ function onSubmit(form, changes) {
 }
 
 setUpFinder(open);
-onSubmit($("by-text"), () => ({ id: undefined, text: $("text").value.toWellFormed() }));
+onSubmit($("by-text"), () => ({ id: undefined, text: $("text").value.toWellFormed(), typing: undefined }));
 onSubmit($("options"), () => {
   const where = [...new Set([...question().where, $("where").value.toWellFormed().trim()])];
   $("where").value = "";
   return { where };
 });
 $("by").onchange = () => ask({ by: $("by").value });
+$("text").oninput = () => {
+  clearTimeout(typingPause);
+  const text = $("text").value.toWellFormed();
+  const changes = { id: undefined, text: text.trim() ? text : undefined, typing: true };
+  if (text.length <= LONGEST_TYPED) typingPause = setTimeout(ask, TYPING_MILLISECONDS, changes);
+};
 $("text").onkeydown = (event) => {
   if (event.key === "Enter" && !event.shiftKey && !event.isComposing) {
     event.preventDefault();

@@ -3,35 +3,54 @@
 import { commonFolder, count, element, naming } from "./elements.js";
 
 const unfolded = new Set();
+const picks = new Set();
 
-// `actions` has `linkTo`, `pointAt` and, if there may be more results, `more`.
-export function results(asked, { related, copies = [] }, actions) {
+// `actions` has `linkTo`, `pointAt` and, where they apply, `more` and `pick`.
+export function results(asked, { related, copies = [], corrected = {} }, actions) {
   const folder = commonFolder([...(asked.id ? [asked] : []), ...related, ...copies]);
-  const list = (hits, rankOf) => element("ol", "", ...hits.map((hit, at) => item(hit, rankOf(at), folder, actions)));
+  const list = (hits, rankOf) => {
+    const parts = (hit, at) => [link(hit, rankOf(at), folder, actions), details(hit), pickButton(asked, hit, actions)];
+    return element("ol", "", ...hits.map((hit, at) => element("li", "result", ...parts(hit, at))));
+  };
+  const corrections = Object.entries(corrected).map(([typed, meant]) => `“${meant}” for “${typed}”`);
   return [
     element("h2", "", "Related to"),
     ...naming(asked, "asked"),
     details(asked),
+    corrections.length > 0 && element("p", "note", `Searched with ${corrections.join(", ")}.`),
     related.length ? list(related, (at) => `${at + 1}`) : element("p", "note", "Nothing related was found."),
     actions.more && element("button", { id: "more", key: "more", onclick: actions.more }, "More results"),
     ...(copies.length ? [element("h2", "", "Copies of it"), list(copies, () => "=")] : []),
   ];
 }
 
-function item(hit, rank, folder, { linkTo, pointAt }) {
+function link(hit, rank, folder, { linkTo, pointAt }) {
   const words = element("ul", "why", ...(hit.why ?? []).map((word) => element("li", "", word)));
+  if (hit.by_meaning) words.append(element("li", "meaning", "close in meaning"));
   const copies = hit.copies && element("p", "id", `${count(hit.copies)} more ${hit.copies > 1 ? "copies" : "copy"}`);
-  const link = element(
+  const made = element(
     "a",
     { className: "hit", href: linkTo(hit.id), key: `hit ${hit.id}` },
     element("span", "rank", rank),
     element("div", "", ...naming(hit, "title", folder), copies, words),
     element("span", "score", hit.score.toFixed(2)),
   );
-  link.dataset.id = hit.id;
-  link.onpointerenter = link.onfocus = () => pointAt(hit.id);
-  link.onpointerleave = link.onblur = () => pointAt(undefined);
-  return element("li", "", link, details(hit));
+  made.dataset.id = hit.id;
+  made.onpointerenter = made.onfocus = () => pointAt(hit.id);
+  made.onpointerleave = made.onblur = () => pointAt(undefined);
+  return made;
+}
+
+function pickButton(asked, hit, { pick }) {
+  if (!pick) return null;
+  const key = JSON.stringify([asked.id, hit.id]);
+  const button = element("button", { className: "pick", key, ariaPressed: picks.has(key) }, "Good pick");
+  button.onclick = async () => {
+    if (picks.has(key)) return;
+    button.ariaPressed = picks.add(key).has(key);
+    if (!(await pick(hit.id))) button.ariaPressed = !picks.delete(key);
+  };
+  return button;
 }
 
 // The label and the meta: one line until it is unfolded.

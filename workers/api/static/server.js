@@ -9,8 +9,8 @@ let unlocking = null;
 // Asking again later may work.
 export class Unavailable extends Error {}
 
-// `asked` is the parameters of a GET, or with `post` the body.
-export async function call(path, asked = {}, { post, signal, seconds = PATIENCE_SECONDS } = {}) {
+// `asked` is the parameters of a GET, or with `post` the body. Only an `optional` call gives up without a key.
+export async function call(path, asked = {}, { post, signal, optional, seconds = PATIENCE_SECONDS } = {}) {
   for (;;) {
     const key = sessionStorage.getItem("key");
     const headers = { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) };
@@ -28,6 +28,7 @@ export async function call(path, asked = {}, { post, signal, seconds = PATIENCE_
     if (response.ok) return found;
     if (response.status !== 401) throw new (response.status < 500 ? Error : Unavailable)(found.message);
     if (key === sessionStorage.getItem("key")) await (unlocking ??= askForKey(key !== null));
+    if (optional && key === sessionStorage.getItem("key")) throw new Error(found.message);
   }
 }
 
