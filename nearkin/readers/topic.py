@@ -20,6 +20,9 @@ from nearkin.settings import Settings
 
 # Parsed, a value takes up to a hundred bytes, however short its text.
 MAX_VALUES = 2_000_000
+# A string may take four bytes for each of its characters. Debezium can send the longest text twice.
+MAX_UNESCAPED_BYTES = 3 * events.MAX_TEXT_BYTES
+MAX_KEY_BYTES = 1 << 20
 
 _NATIVE_NAME, _NATIVE_VALUE = NATIVE_HEADER[0].encode(), NATIVE_HEADER[1]
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
@@ -54,8 +57,10 @@ class TopicReader:
     def read(self, key: bytes | None, value: bytes | BadInput | None, native: bool) -> Change:
         if isinstance(value, BadInput):
             raise value
-        if value and len(value) > MAX_VALUES and (not keys.is_framed(value) or value.startswith(b"{", 5)):
-            _require_few_values(value)
+        if value and len(value) > MAX_VALUES:
+            _require_room(value)
+        if key and len(key) > MAX_KEY_BYTES:
+            raise BadInput(f"the key is {len(key):,} bytes, over the limit of {MAX_KEY_BYTES:,}")
         if native:
             return events.decode(value, key and key.partition(KEY_END)[0])
         framed = value and value[0] == 0 and keys.is_framed(value)
@@ -128,8 +133,14 @@ def _in_source(change: Any, name: str) -> Any:
     return _in(_in(change, "source"), name)
 
 
-def _require_few_values(json: bytes) -> None:
-    if sum(map(json.count, (b",", b"[", b"{"))) > MAX_VALUES:
-        bare, strings = _STRING.subn(b"", json, MAX_VALUES + 1)
+def _require_room(value: bytes) -> None:
+    """Refuse, before it is parsed, what would take too much memory then."""
+    if len(value) > MAX_UNESCAPED_BYTES:
+        size = len(value) - 5 * (value.count(rb"\u") - value.count(rb"\\u"))
+        if size > MAX_UNESCAPED_BYTES:
+            raise BadInput(f"the record is {size:,} bytes without escapes, over the limit of {MAX_UNESCAPED_BYTES:,}")
+    is_avro = keys.is_framed(value) and value[5] not in b"{[ \t\r\n"  # whose reader counts for itself
+    if not is_avro and sum(map(value.count, (b",", b"[", b"{"))) > MAX_VALUES:
+        bare, strings = _STRING.subn(b"", value, MAX_VALUES + 1)
         if max(strings, sum(map(bare.count, (b",", b"[", b"{")))) > MAX_VALUES:
             raise BadInput(f"the record holds over {MAX_VALUES:,} JSON values")

@@ -6,7 +6,7 @@ import time
 from indexer.store.records import Record
 from indexer.store.store import Span, Store
 from nearkin.kafka import topics
-from nearkin.kafka.records import Damaged, Message
+from nearkin.kafka.records import Damaged, Headers, Message
 from nearkin.readers.topic import is_native
 from nearkin.schema.errors import BadInput
 from nearkin.schema.events import Event
@@ -44,15 +44,19 @@ class Portion:
         self._ids: set[str] = set()
         self._bytes = self._ids_taken = 0
         self._started = 0.0
+        self._headers: Headers = {}
 
     def add(self, partition: int, message: Message, event: Event | None) -> None:
-        offset, _, key, value, _ = message
+        offset, _, key, value, headers = message
         self._started = self._started or time.perf_counter()
         self._events.append(event)
         self._sources.append((partition, message))
         self._offsets.setdefault(partition, []).append(offset)
         self._ends[partition] = offset + 1
-        self._bytes += (len(value) if type(value) is bytes else 0) + len(key or b"") + 256 * len(message[4])
+        self._bytes += (len(value) if type(value) is bytes else 0) + len(key or b"")
+        if headers is not self._headers:  # most messages share theirs
+            self._headers = headers
+            self._bytes += sum(len(n) + len(v or b"") + 100 for n, v in headers.items())
         if len(self._events) >= MOST_EVENTS or self._bytes >= MOST_BYTES:
             self.store()
 

@@ -126,6 +126,15 @@ def test_too_many_values_are_refused_before_they_are_built(monkeypatch):
             read(None, {"id": 1, "body": "", "other": [item] * 101}, text_field="body")
 
 
+def test_a_record_may_be_large_only_by_its_escapes(monkeypatch):
+    monkeypatch.setattr(topic, "MAX_VALUES", 100)
+    monkeypatch.setattr(topic, "MAX_UNESCAPED_BYTES", 1000)
+    assert len(read(None, {"id": 1, "text": "\1" * 900}).text) == 900
+    for text in ("a" * 1000, "\\u" * 400):
+        with pytest.raises(BadInput, match="without escapes"):
+            read(None, {"id": 1, "text": text})
+
+
 ROW = {
     "type": "record",
     "name": "db.Value",
