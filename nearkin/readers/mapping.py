@@ -193,6 +193,8 @@ def as_event(change: Change) -> Event:
     """For a reader that has no stored documents to consult."""
     if isinstance(change, Truncate):
         raise BadInput("a truncate can be applied only by ingest, in its place in the topic")
+    if isinstance(change, Partial) and not change.text:
+        raise BadInput("the update leaves out a long value, which only ingest can fill in: snapshot the row again")
     return change.patch if isinstance(change, Partial) else change
 
 

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -28,6 +29,7 @@ from workers.observability import metrics
 # A poll returns as soon as it has events. It is short while something else than its own partitions may move.
 _POLL_MS, _SHORT_POLL_MS, _SHORTEST_POLL_MS = 1000, 100, 10
 _CHECK_SECONDS = 2.0
+_COMPACTION_SECONDS = 60.0
 _RETRY_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
@@ -98,7 +100,7 @@ class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         self._unread: dict[int, Iterator[Message]] = {}  # fetched, and waiting for another partition
         self._committed: dict[int, int] = {}
         self._moved_at = 0.0
-        self._told_of_compaction = False
+        self._check_compaction_at = 0.0
         self._assigned: dict[int, int] | None = None  # from the listener, which runs on the library's thread
         self._listener_failure: Exception | None = None
 
@@ -201,9 +203,9 @@ class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             offset, _, key, value, headers = message
             try:
                 if offset < limit:
-                    change = read(key, value, native := is_native(headers))
+                    change = read(key, value, is_native(headers))
                     if type(change) is Event and NEW_KEY not in headers and OLD_KEY not in headers:
-                        if change.patch and not native and key and KEY_END not in key:
+                        if change.patch and key and KEY_END not in key:
                             self._check_compaction()
                         portion.add(partition, message, change)
                         continue
@@ -218,11 +220,12 @@ class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             return
 
     def _check_compaction(self) -> None:
-        if not self._told_of_compaction:
-            self._told_of_compaction = True
+        if time.monotonic() >= self._check_compaction_at:
+            self._check_compaction_at = time.monotonic() + _COMPACTION_SECONDS
             if "compact" in broker.configuration(self._admin, self._topic).get("cleanup.policy", ""):
+                self._check_compaction_at = math.inf
                 message = f"topic {self._topic} is compacted, so a patch under its document's key removes the document"
-                positions.report(self._store, f"{message} from Kafka: publish patches with nearkin's Publisher")
+                positions.report(self._store, f"{message} from Kafka: use a Publisher that has connected since")
 
     def _check(self) -> None:
         """An empty batch finds a Redis that was rewound, and steps over transaction markers, while no event comes."""

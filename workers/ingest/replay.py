@@ -8,7 +8,7 @@ from kafka import TopicPartition
 
 from nearkin.kafka import broker, topics
 from nearkin.kafka.records import Message, until_end
-from nearkin.readers.mapping import Truncate, as_event
+from nearkin.readers.mapping import Partial, Truncate, as_event
 from nearkin.readers.topic import TopicReader, is_native
 from nearkin.schema import events
 from nearkin.schema.errors import BadInput
@@ -16,6 +16,7 @@ from nearkin.schema.events import Event
 from nearkin.settings import Settings
 from workers.ingest.dead_letters import DeadLetter, DeadLetterWriter
 from workers.ingest.own_writes import place_of
+from workers.ingest.rows import NO_DOCUMENT
 
 _SKEW_MS = 60_000
 _UNCHECKED = "Kafka no longer has all that followed it, so replaying it could undo a later event: send it again"
@@ -50,11 +51,16 @@ class Replay:
 
     def events(self, letters: Iterable[DeadLetter]) -> Iterator[Event]:
         readable: dict[str, _Step] = {}
+        whole: set[str] = set()
         for letter in letters:
             try:
                 if not letter.whole:
                     raise BadInput(letter.reason)
-                event = as_event(self._reader.read(letter.key, letter.value, letter.native))
+                event = as_event(change := self._reader.read(letter.key, letter.value, letter.native))
+                if isinstance(change, Partial) and letter.reason == NO_DOCUMENT and event.id not in whole:
+                    raise BadInput(NO_DOCUMENT)
+                if event.text is not None:
+                    whole.add(event.id)
                 topic, _, partition, offset = letter.place
                 readable[letter.origin] = _Step(topic, partition, offset, letter.published, None, event, letter)
             except BadInput as error:
@@ -105,7 +111,7 @@ class Replay:
         _, _, key, value, headers = message
         with suppress(BadInput):
             change = self._reader.read(key, value, is_native(headers))
-            return change if isinstance(change, Truncate) else as_event(change)
+            return (change.patch if change.text else change.event) if isinstance(change, Partial) else change
         with suppress(BadInput):  # it may have been stored before there was a mapping
             return None if isinstance(value, BadInput) else events.decode(value, key)
         return None

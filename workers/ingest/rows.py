@@ -25,6 +25,10 @@ from workers.ingest.portion import Portion
 
 # Debezium writes a change of key as a delete that names the new key, and an insert that names the old.
 NEW_KEY, OLD_KEY = b"__debezium.newkey", b"__debezium.oldkey"
+NO_DOCUMENT = (
+    "the update leaves out a long value, and no document is stored that has it: snapshot the row again, "
+    "and set the table's REPLICA IDENTITY to FULL"
+)
 
 _SETTLE_SECONDS = 2.0  # for what was sent to other partitions at the same time to arrive
 _STALL_SECONDS = 60.0
@@ -84,10 +88,7 @@ class Rows:
         new = change.event
         old = moved if moved and moved.bag is not None else self._kept(new.id)
         if old.bag is None:
-            raise BadInput(
-                "the update leaves out a long value, and no document is stored that has it: snapshot the row again, "
-                "and set the table's REPLICA IDENTITY to FULL"
-            )
+            raise BadInput(NO_DOCUMENT)
         info: Info = decode_info(old.info)
         unsent = {k: v for k, v in (info.meta or {}).items() if change.meta == "all" or k in change.meta}
         title, label = info.title if change.title else new.title, info.label if change.label else new.label

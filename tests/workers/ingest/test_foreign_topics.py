@@ -18,6 +18,7 @@ from tests.workers.ingest.support import (
     raw_producer,
     stored_ids,
 )
+from workers.ingest.replay import Replay
 
 MARK = "__debezium_unavailable_value"
 
@@ -85,5 +86,7 @@ def test_long_values_new_keys_and_a_truncate(table, store):
     assert stored_ids(store) == {"3", "5"}
     assert (info_of(store, "3").title, info_of(store, "3").meta) == ("Planets", {"tags": ["a"], "private": True})
     assert has_words(store, "3", "Planets\nice and dust")
-    unknown, shared = (letter.reason for letter in letters_of(settings))
-    assert "REPLICA IDENTITY" in unknown and "2 tables" in shared
+    unknown, shared = letters_of(settings)
+    assert "REPLICA IDENTITY" in unknown.reason and "2 tables" in shared.reason
+    replay = Replay(settings)
+    assert (list(replay.events([unknown, shared])), len(replay.unreadable)) == ([], 2)
