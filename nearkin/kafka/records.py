@@ -63,7 +63,8 @@ class Batch:
         try:
             if not self._sound:
                 raise ValueError("its checksum is wrong")
-            for message in self._records(_OPENERS[self._flags & _CODEC](self._data[_HEADER.size :])):
+            read = _OPENERS[self._flags & _CODEC](self._data[_HEADER.size :])
+            for message in self._records(read):
                 if message[0] >= reached:
                     reached = message[0] + 1
                     yield message
@@ -81,10 +82,10 @@ class Batch:
         for _ in range(self._count):
             if len(data) - end < _START_BYTES:
                 data, end = data[end:] + read(_CHUNK_BYTES), 0
-            size, at = decode_varint(data, end)
+            size, at = _varint(data, end)
             end = at + size
-            time, at = decode_varint(data, at + 1)
-            offset, at = decode_varint(data, at)
+            time, at = _varint(data, at + 1)
+            offset, at = _varint(data, at)
             if not previous < (offset := base + offset) <= last:
                 raise ValueError("its offsets are out of order")
             previous, time = offset, appended_at or base_time + time
@@ -96,8 +97,10 @@ class Batch:
                 continue
             if end > len(data):
                 data, at, end = data[at:] + read(end - len(data)), 0, end - at
-            key, at = _sized(data, at)
-            value, at = _sized(data, at)
+            size, at = _varint(data, at)  # `_sized` twice, without the calls
+            key = data[at : (at := at + size)] if size >= 0 else None
+            size, at = _varint(data, at)
+            value = data[at : (at := at + size)] if size >= 0 else None
             if not at < end <= len(data):
                 raise ValueError("a record is cut short")
             if end - at > MAX_HEADER_BYTES:
@@ -127,6 +130,15 @@ def _skip(read: Callable[[int], bytes], size: int) -> None:
         if not (skipped := len(read(min(size, _CHUNK_BYTES)))):
             raise ValueError("a record is cut short")
         size -= skipped
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    """The library's, with short cuts for numbers from 0 to 8,191."""
+    if (low := data[at]) < 0x80:
+        return (low >> 1) ^ -(low & 1), at + 1
+    if (high := data[at + 1]) < 0x80 and not low & 1:
+        return (low & 0x7F) >> 1 | high << 6, at + 2
+    return decode_varint(data, at)
 
 
 def _sized(data: bytes, at: int) -> tuple[bytes | None, int]:
