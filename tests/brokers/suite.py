@@ -17,7 +17,7 @@ from nearkin.kafka import broker, topics
 from nearkin.schema.errors import Unavailable
 from nearkin.schema.events import Event
 from tests.servers import KafkaCluster, KafkaServer, wait_until
-from tests.support import fresh_settings, nearkin, planted, put
+from tests.support import Role, fresh_settings, nearkin, planted, put
 from tests.workers.ingest.support import (
     caught_up,
     create,
@@ -81,6 +81,36 @@ class TestOneBroker:
         with raw_producer(collection) as producer, ingesting(collection):
             producer.send(collection.topic, b'{"patch": true, "meta": {}}', b"a")
             assert "is compacted" in wait_until(store.gaps)[0]
+
+    def test_writes_beside_a_topic_keep_their_order_through_a_kill_and_a_rewind(self, collection, store, kafka):
+        settings = msgspec.structs.replace(collection, meta_fields="n", kafka_session_seconds=3)
+        create(kafka, settings.topic, 4)
+        chance, expected = random.Random(0), {}
+        with Role("ingest", settings) as first, Role("ingest", settings) as second:
+            first.wait_ready(), second.wait_ready()
+            with raw_producer(settings, linger_ms=0) as theirs, Publisher(settings) as ours:
+                for n in range(600):
+                    id, kind = f"d{chance.randrange(40)}", chance.randrange(5)
+                    if kind < 2:
+                        theirs.send(settings.topic, json.dumps({"text": "", "n": n}).encode(), id.encode()).get(10)
+                        expected[id] = expected.get(id, {}) | {"n": n}
+                    elif kind == 2:
+                        theirs.send(settings.topic, None, id.encode()).get(10)
+                        expected.pop(id, None)
+                    elif kind == 3:
+                        ours.deliver([Event(id, deleted=True)])
+                        expected.pop(id, None)
+                    elif id in expected:
+                        ours.deliver([Event(id, meta={"private": n}, patch=True)])
+                        expected[id]["private"] = n
+                    if n == 300:
+                        first.kill()
+                        first.start()
+            for _ in range(2):
+                caught_up(settings, store, 120)
+                assert {id: info_of(store, id).meta for id in stored_ids(store)} == expected
+                store.redis.pipeline(("DEL", *keys) for keys in store.shards[::2])
+            assert "Traceback" not in first.log + second.log
 
     def test_empty_control_batches_are_passed(self, collection, store, kafka):
         create(kafka, collection.topic, delete_retention_ms=1, **COMPACTED)
