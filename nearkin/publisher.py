@@ -66,6 +66,10 @@ class Publisher:
     def delete(self, id: Id, *, version: int | None = None) -> None:
         self.send(from_record({"id": id, "deleted": True, "version": version}))
 
+    def picked(self, id: Id, picked: Iterable[Id]) -> None:
+        """Tell that a reader of this document went on to these."""
+        self.send(from_record({"id": id, "picked": picked if isinstance(picked, str | bytes) else list(picked)}))
+
     def send(self, event: Event) -> None:
         """Publish an event that `nearkin.schema.events` has already checked."""
         self._opened().delivery.send(event)

@@ -161,7 +161,8 @@ class Delivery:
 
     def _key(self, event: Event) -> bytes:
         """Compaction keeps a key's last event. Only a plain upsert or delete makes all before it count for nothing."""
-        if self._compacted and (event.patch or event.keep_patches or event.version is not None):
+        plain = (event.text is not None or event.deleted) and event.version is None and not event.keep_patches
+        if self._compacted and not plain:
             return event.id.encode() + KEY_END + secrets.token_hex(8).encode()
         return event.id.encode()
 

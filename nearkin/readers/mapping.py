@@ -144,6 +144,8 @@ class Mapping(msgspec.Struct, frozen=True, kw_only=True):
         if not parts:
             if row.values.get("patch") is True:
                 return events.from_record(patch)
+            if row.values.get("picked") is not None:
+                return events.from_record({"id": identifier, "picked": row.values["picked"]})
             raise MissingField(f"no `{'` or `'.join(self.text)}`")
         title, label = row.find(self.title, verbatim=True), row.find(self.label)
         left_out = _LEFT_OUT in parts, title is _LEFT_OUT, label is _LEFT_OUT

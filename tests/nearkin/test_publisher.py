@@ -263,7 +263,8 @@ def test_on_a_compacted_topic_only_plain_events_share_a_key(publisher, kafka, to
         publisher.add("a", "text")
         publisher.add("a", "text", version=1)
         publisher.patch("a", {"private": True})
+        publisher.picked("a", iter(["b", 7]))
         publisher.delete("a")
     assert len(parse_receipt(publisher.flush())) == 1
     keys = [record.key for record in written(kafka, topic)]
-    assert ([key == b"a" for key in keys], len(set(keys))) == ([True, False, False, True] * 2, 5)
+    assert ([key == b"a" for key in keys], len(set(keys))) == ([True, False, False, False, True] * 2, 7)

@@ -205,7 +205,7 @@ class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
                 if offset < limit:
                     change = read(key, value, is_native(headers))
                     if type(change) is Event and NEW_KEY not in headers and OLD_KEY not in headers:
-                        if change.patch and key and KEY_END not in key:
+                        if change.text is None and not change.deleted and key and KEY_END not in key:
                             self._check_compaction()
                         portion.add(partition, message, change)
                         continue

@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 from kafka import TopicPartition
+from msgspec.structs import replace
 
 from nearkin.kafka import broker, topics
 from nearkin.kafka.records import Message, until_end
@@ -100,10 +101,8 @@ class Replay:
                 found[origin] = letter._replace(after=after)
             elif isinstance(event := self._event_of(message), Truncate):
                 truncates.append(_Step(topic.name, partition, offset, timestamp, after, Event("")))
-            elif event and event.id in ids:
-                brief = (
-                    event if event.patch else Event(event.id, version=event.version, keep_patches=event.keep_patches)
-                )
+            elif event and event.id in ids and event.picked is None:
+                brief = event if event.patch else replace(event, text=None, title=None, label=None, meta=None)
                 others.setdefault(event.id, []).append(_Step(topic.name, partition, offset, timestamp, after, brief))
         return found, others, truncates
 
@@ -133,6 +132,8 @@ def _overtakes(other: _Step, letter: _Step) -> bool:
     later, own = other.event, letter.event
     if later.patch or not letter.precedes(other) or (own.patch and later.keep_patches):
         return False
+    if own.picked is not None:
+        return later.deleted
     return later.version is None or own.version is None or later.version >= own.version
 
 

@@ -41,6 +41,7 @@ def test_fields_that_are_not_named_keep_their_native_meaning():
     assert mapped.event({"id": 1, "body": None, "title": "t", "meta": {"a": 1}}) == Event("1", "", "t", meta={"a": 1})
     assert mapped.event({"id": 1, "deleted": 1, "version": "4"}) == Event("1", version=4, deleted=True)
     assert mapped.event({"id": 1, "patch": True, "meta": {"a": None}}) == Event("1", meta={"a": None}, patch=True)
+    assert mapped.event({"id": 1, "picked": [2]}) == Event("1", picked=["2"])
     assert mapping(version_field="-").event({"id": 1, "text": "", "version": "1.0"}) == Event("1", "")
 
 

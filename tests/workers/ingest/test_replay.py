@@ -22,6 +22,7 @@ def test_a_replay_undoes_nothing_that_came_after_any_letter(collection, store, k
         {"id": "newer", "text": "older", "version": 4},
         {"id": "newer", "patch": True, "meta": {"a": "x" * 40_000}},
         {"id": "newer", "patch": True, "meta": {"b": "x" * 40_000}},
+        {"id": "newer", "picked": ["between"]},
     ]
     with raw_producer(collection) as producer:
         for record in records:
