@@ -200,10 +200,11 @@ def _stem_hashes(bags: Bags, positions: Array, forms: Forms) -> tuple[Array, lis
 
 @kernel
 def first_positions(hashes: Array) -> Array:
-    """A table from each hash to where it first stands."""
+    """A table from each hash to where it first stands. The earliest, which are the commonest, are found at once."""
     slots = new_table(len(hashes))
-    for position in range(len(hashes) - 1, -1, -1):
-        put(slots, hashes[position], position)
+    for position in range(len(hashes)):
+        if get(slots, hashes[position]) < 0:
+            put(slots, hashes[position], position)
     return slots
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
-from dbn.kernels.compiled import Array, inlined, int64, kernel, leading_zeros, trailing_zeros
+from dbn.kernels.compiled import Array, allocation_free, inlined, int64, kernel, leading_zeros, trailing_zeros
 from dbn.kernels.simd import load
 from dbn.text.hashing import HASH_SEED, UNDO_STEPS, folded_step, hash_end, hash_step
-from dbn.text.steps import ends_of, loop, step
+from dbn.text.steps import ends_of, step
 
 MAX_COUNT = 0xFFFF
 _LETTERS_AT_ONCE = 11  # as many symbols as fit a word, beside a byte that is not yet full
@@ -34,7 +34,7 @@ def most_bytes(characters: int, terms: int) -> int:
     return (26 * characters + 21 * (terms + 1)) // 8 + 9
 
 
-@loop
+@allocation_free
 def pack(characters: Array, spans: Array, counts: Array, terms: int, titled: int, out: Array, at: int) -> int:
     """Write at `out[at:]` a bag of the first `terms`, of which the first `titled` are its title's. Returns its end.
 

@@ -7,7 +7,7 @@ text adds at most one to `spelling`, and a text has at most `TOKENS_PER_CHARACTE
 
 import numpy as np
 
-from dbn.kernels.compiled import Array, int64
+from dbn.kernels.compiled import Array, allocation_free, int64
 from dbn.text.characters import (
     ACCENT,
     AMPERSAND,
@@ -30,7 +30,7 @@ from dbn.text.characters import (
 )
 from dbn.text.hashing import FOLDS
 from dbn.text.normalization import KIND_SHIFT
-from dbn.text.steps import ends_of, loop, span_of, step
+from dbn.text.steps import ends_of, span_of, step
 
 TOKENS_PER_CHARACTER = 2
 LOOK_AHEAD = 4
@@ -45,7 +45,7 @@ _SPACE, _TAB, _LINE_FEED, _RETURN, _DOT, _DASH, _PLUS, _S, _Q, _U = b" \t\n\r.-+
 _CLITICS = np.array([int.from_bytes(each, "big") for each in (b"s\0", b"d\0", b"m\0", b"ll", b"re", b"ve")])
 
 
-@loop
+@allocation_free
 def apply_rules(
     text: Array, at: int, end: int, table: Array, spelling: Array, spelt: int, spans: Array, count: int
 ) -> tuple[int, int, int]:

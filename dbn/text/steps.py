@@ -1,4 +1,4 @@
-"""What the analyzer's kernels share: decorators for their steps, and a span of characters as one number."""
+"""What the analyzer's kernels share: a decorator for their steps, and a span of characters as one number."""
 
 from typing import cast
 
@@ -11,11 +11,6 @@ from dbn.kernels.compiled import F, inlined, int64
 def step(function: F) -> F:
     """It may not allocate, and so counts no references. LLVM inlines it; numba's own inliner is slow on branches."""
     return cast(F, numba.njit(forceinline=True, error_model="numpy", _nrt=False)(function))
-
-
-def loop(function: F) -> F:
-    """A step that stays a function, so that its loop has the registers to itself."""
-    return cast(F, numba.njit(error_model="numpy", _nrt=False)(function))
 
 
 @inlined

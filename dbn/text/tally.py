@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from dbn.kernels.compiled import Array, inlined, int64, kernel
+from dbn.kernels.compiled import Array, allocation_free, inlined, int64, kernel
 from dbn.kernels.table import capacity, new_table, set_at, slot_of, value_at
 from dbn.text.hashing import hash_folded
 from dbn.text.packing import MAX_COUNT, most_bytes, pack
 from dbn.text.rules import is_single
-from dbn.text.steps import ends_of, loop
+from dbn.text.steps import ends_of
 from dbn.text.tokens import read, room_for, tokenize
 
 MAX_TERM_LENGTH = 64
@@ -97,7 +97,7 @@ def _grown(array: Array, used: int, needed: int) -> Array:
     return grown
 
 
-@loop
+@allocation_free
 def _tally(
     tokens: int, in_title: int, spans: Array, hashes: Array, tallies: Array, numbers: Array, slots: Array
 ) -> tuple[int, int, int]:

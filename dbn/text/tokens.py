@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbn.kernels.compiled import Array, inlined, int64, kernel, popcount, trailing_zeros
+from dbn.kernels.compiled import Array, allocation_free, inlined, int64, kernel, popcount, trailing_zeros
 from dbn.kernels.simd import as_word, at_least, load, store
 from dbn.text.characters import CAPITALS, DIGITS, LETTERS, within
 from dbn.text.hashing import HASH_SEED, UNDO_STEPS, hash_end, hash_step
 from dbn.text.rules import LOOK_AHEAD, TOKENS_PER_CHARACTER, apply_rules
-from dbn.text.steps import ends_of, loop, span_of, step
+from dbn.text.steps import ends_of, span_of, step
 
 _BLOCK, _WINDOW = 64, 2048
 _USUAL_EDGES = 24  # in a block
@@ -69,7 +69,7 @@ def read(source: Array, start: int, length: int, tokens: Tokens) -> None:
         narrow[np.uint64(length + 1 + i)] = 0
 
 
-@loop
+@allocation_free
 def tokenize(length: int, title_end: int, table: Array, tokens: Tokens) -> tuple[int, int]:
     """How many tokens the text that was `read` has, and how many of them start before `title_end`.
 
@@ -153,7 +153,7 @@ def _find_edges(
     return found, inside
 
 
-@loop
+@allocation_free
 def _add_plain_runs(
     marks: Array, spanned: Array, first: int, stop: int, waiting: Array, plain: int, spans: Array, count: int
 ) -> int:

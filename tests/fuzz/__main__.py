@@ -4,6 +4,7 @@ import argparse
 import faulthandler
 import os
 import random
+import signal
 import time
 import traceback
 from collections import Counter
@@ -62,7 +63,9 @@ def main():
         make, check = TARGETS[options.case.partition(":")[0]]
         return check(make(random.Random(options.case)))
     seconds, cases, faults = dict.fromkeys(options.target or TARGETS, 0.0), Counter(), set()
-    while sum(seconds.values()) < 60 * options.minutes:
+    stopped = []
+    signal.signal(signal.SIGTERM, lambda *_: stopped.append(True))  # for a summary; Ctrl-C shows where a case hangs
+    while sum(seconds.values()) < 60 * options.minutes and not stopped:
         target = min(seconds, key=seconds.get)
         (make, check), name, started = TARGETS[target], f"{target}:{options.seed}:{cases[target]}", time.process_time()
         case = make(random.Random(name))
@@ -72,7 +75,8 @@ def main():
         if fault and (target, fault) not in faults:
             faults.add((target, fault))
             report(name, check, case, fault)
-    print(", ".join(f"{target} {count:,}" for target, count in cases.items()), f"cases; {len(faults)} kinds of fault")
+    print("cases:", ", ".join(f"{target} {count:,}" for target, count in cases.items()))
+    print(f"{len(faults)} kinds of fault in {sum(seconds.values()) / 60:.1f} CPU minutes")
     raise SystemExit(bool(faults))
 
 
