@@ -9,7 +9,7 @@ RUN pip install --no-cache-dir uv==0.14.0
 ENV HNSWLIB_NO_NATIVE=1 UV_NO_CACHE=1 UV_COMPILE_BYTECODE=1
 WORKDIR /source
 COPY pyproject.toml requirements.lock ./
-RUN uv venv $VIRTUAL_ENV && uv pip install -c requirements.lock -r pyproject.toml --extra server --extra files
+RUN uv venv $VIRTUAL_ENV && uv pip install -c requirements.lock -r pyproject.toml --extra server --extra files --extra avro
 
 FROM dependencies AS training-dependencies
 RUN uv pip install -c requirements.lock -r pyproject.toml --extra train

@@ -8,6 +8,7 @@ has() {
         venv) python3 -c 'import ensurepip' ;;
         c++) command -v c++ && python3 -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' ;;
         java) java --version | grep -Eq '^[a-z]+ (1[7-9]|[2-9][0-9])' ;;
+        postgresql) command -v initdb || ls /usr/lib/postgresql/*/bin/initdb ;;
         *) command -v "$1" ;;
     esac >/dev/null 2>&1
 }

@@ -14,7 +14,7 @@ ABSENT = -1
 
 @kernel
 def new_table(keys: int) -> Array:
-    """With a `capacity` of at least `keys`. Ask for several times more where most searches miss."""
+    """At most half full with `keys`. Ask for several times more where most searches miss."""
     table = np.zeros((2 << 64 - leading_zeros(max(keys, 8) - 1)) + 1, np.uint64)
     table[-1] = np.uint64(np.random.randint(1 << 62)) << np.uint64(2) | np.uint64(1)
     return table
@@ -22,7 +22,7 @@ def new_table(keys: int) -> Array:
 
 @inlined
 def capacity(table: Array) -> int:
-    return len(table) >> 1
+    return 3 * (len(table) >> 2)
 
 
 @inlined

@@ -74,12 +74,13 @@ class Ranking:
         accented = terms.exact != terms.hashes
         rare = (self.lexicon.weigh(terms).positions < 0) & ((stems.positions >= 0) | (stems.hashes != terms.hashes))
         indptr, keys, levels, first, spelt, _ = merge_forms(terms, stems.hashes, accented | rare)
-        weights = self.weights[stems.positions[first]]
+        positions = np.where(spelt, np.int32(-1), stems.positions[first])
+        weights = self.weights[positions]
         weights[spelt] = _RARE_FORM_SHARE * self.weights[-1]
         if len(marked := np.flatnonzero(spelt & accented[first])):
             places = self.accented.searchsorted(keys[marked])
             weights[marked] = self.accented_weights[np.where(self.accented[places] == keys[marked], places, -1)]
-        return Stemmed(indptr, keys, levels, weights, first, spelt, stems.unknown)
+        return Stemmed(indptr, keys, levels, weights, first, spelt, positions, stems.unknown)
 
     def saturation(self, stemmed: Stemmed) -> NDArray[np.float32]:
         """For each document, the frequency at which a term has half of its greatest BM25 score."""

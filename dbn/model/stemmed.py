@@ -42,6 +42,7 @@ class Stemmed(NamedTuple):
     weights: NDArray[np.float32]
     first: NDArray[np.int64]  # the entry of `Terms` with the key's first form
     spelt: NDArray[np.bool_]  # the key is a spelling, and no stem
+    positions: NDArray[np.int32]  # a stem's in the lexicon, or -1
     unknown: list[str]  # as `Stems` has them
 
     def values(self) -> NDArray[np.float32]:

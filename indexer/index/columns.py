@@ -22,6 +22,13 @@ def with_room(array: Array, size: int, expected: int = 0, axis: int = -1) -> Arr
     return grown
 
 
+def written(into: Array, source: Array, start: int, expected: int = 0, axis: int = -1) -> Array:
+    """`into` with `source` from `start` on: the same array, unless it had to grow."""
+    into = with_room(into, start + source.shape[axis], expected, axis)
+    into.swapaxes(0, axis)[start : start + source.shape[axis]] = source.swapaxes(0, axis)
+    return into
+
+
 class Column:
     """`values` has all that was appended so far. A reader may keep it: it is replaced, and never changed."""
 
@@ -30,8 +37,7 @@ class Column:
 
     def extend(self, values: ArrayLike) -> None:
         new, start = np.asarray(values, self._room.dtype), len(self.values)
-        self._room = with_room(self._room, start + len(new))
-        self._room[start : start + len(new)] = new
+        self._room = written(self._room, new, start)
         self.values = self._room[: start + len(new)]
 
 

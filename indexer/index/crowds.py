@@ -12,7 +12,7 @@ from dbn.kernels.compiled import Array, brief, inlined, int64, kernel
 from dbn.kernels.heap import new_heap, replace_worst, rows_in
 from dbn.kernels.table import ABSENT, get, new_table, put
 from indexer.index.columns import Column, with_room
-from indexer.index.terms import TermRows, are_copies, may_be_copies
+from indexer.index.terms import TermRows, are_copies, keys_of, may_be_copies, spread
 
 ALONE = -1
 _COPIES_BEFORE_A_CROWD = 6
@@ -58,8 +58,8 @@ def _find_leaders(terms: TermRows, alive: Array, start: int, end: int, lately: A
     parts = np.empty(_PARTS, np.uint32)
     for row in range(start, end):
         parts[:] = 0
-        for term in terms.keys[terms.indptr[row] : terms.indptr[row + 1]]:
-            parts[term % np.uint32(_PARTS)] += term
+        for key in keys_of(terms, row):
+            parts[key % np.uint32(_PARTS)] += spread(key)
         leaders[row], original, copies = ALONE, row, 0
         for part in parts:
             seen = lately[_place(part)]

@@ -9,15 +9,14 @@ import numba
 import numpy as np
 
 from dbn.kernels.compiled import Array, arithmetic, inlined, int64, kernel, pointer
-from dbn.kernels.table import ABSENT, capacity, get, new_table, prefetch_key, resized, set_at, slot_of, value_at
+from dbn.kernels.table import ABSENT, capacity, get, new_table, prefetch_key, put, resized, set_at, value_at
 from dbn.model.stemmed import FREQUENCY
 from indexer.index.crowds import ALONE
-from indexer.index.terms import TermRows, weights_by_term
+from indexer.index.terms import RARE, TermRows, keys_of, weights_by_term
 
-# So a row's number within its segment is a uint16. A bag has under 2^15 terms, so a list's start is a uint32.
-SEGMENT_ROWS = 1 << 16
+SEGMENT_ROWS = 1 << 16  # so a row's number within its segment is a uint16
+_MOST_ENTRIES = (1 << 32) - 2  # a list's start is a value of the table
 _SIZE_RATIO = 4  # between a segment and the next
-_AHEAD = 12
 FIRST, _TERMS, _SLOTS, _ROWS, _IMPACTS, _ENTRIES = range(6)
 
 
@@ -85,6 +84,8 @@ def lengths_of(terms: Array, directory: Array) -> Array:
 def _invert(terms: TermRows, leaders: Array, first: int, end: int) -> tuple[Array, Array, Array]:
     """A counting sort by term. A row is in a list once at most, so a list's length less 1 fits a uint16."""
     numbers, table, places = _number_terms(terms, leaders, first, end)
+    if places.sum() + len(places) > _MOST_ENTRIES:
+        raise OverflowError("a segment's documents have more terms than any bag may")
     listed = np.empty(places.sum() + len(places), np.uint16)
     impacts, size = np.zeros(len(listed), np.uint8), 0
     for number, length in enumerate(places):
@@ -120,29 +121,29 @@ def _number_terms(terms: TermRows, leaders: Array, first: int, end: int) -> tupl
 
     A row that follows a leader is found through it, so only what the leader lacks is posted.
     """
-    keys, indptr = (
-        terms.keys[terms.indptr[first] : terms.indptr[end]],
-        terms.indptr[first : end + 1] - terms.indptr[first],
-    )
-    numbers, table, lengths = np.empty(len(keys), np.int32), new_table(end - first), np.empty(len(keys), np.uint32)
-    count, known_leader, led = 0, ALONE, new_table(0)
+    offset, table, led = terms.indptr[first], new_table(end - first), new_table(0)
+    numbers, lengths = np.empty(terms.indptr[end] - offset, np.int32), np.empty(terms.indptr[end] - offset, np.uint32)
+    common, count, known_leader = np.full(RARE + 1, ABSENT, np.int32), 0, ALONE  # it spares most searches of the table
     for row in range(first, end):
-        start, stop = indptr[row - first], indptr[row - first + 1]
+        keys, own = keys_of(terms, row), numbers[terms.indptr[row] - offset :]
         follows = leaders[row] != ALONE and leaders[row] != row
         if follows and leaders[row] != known_leader:
             known_leader, led = leaders[row], weights_by_term(terms, leaders[row])[0]
-        if count + stop - start > capacity(table):
-            table = resized(table, count + stop - start)
-        for at in range(np.uint64(start), np.uint64(stop)):
-            prefetch_key(table, keys[min(at + np.uint64(_AHEAD), np.uint64(len(keys) - 1))])
-            if follows and get(led, keys[at]) != ABSENT:
-                numbers[at] = ABSENT
+        if count + len(keys) > capacity(table):
+            table = resized(table, count + len(keys))
+        for key in terms.rare_keys[terms.rare_indptr[row] : terms.rare_indptr[row + 1]]:
+            prefetch_key(table, key)
+        for at, key in enumerate(keys):
+            if follows and get(led, key) != ABSENT:
+                own[at] = ABSENT
                 continue
-            slot = slot_of(table, keys[at])
-            number = value_at(table, slot)
+            number = common[min(key, np.uint32(RARE))]
             if number == ABSENT:
-                number, lengths[count], count = count, 0, count + 1
-                set_at(table, slot, keys[at], number)
-            numbers[at] = number
+                number = get(table, key)
+                if number == ABSENT:
+                    number, lengths[count], count = count, 0, count + 1
+                    put(table, key, number)
+                common[min(key, np.uint32(RARE))] = number if key < RARE else ABSENT
+            own[at] = number
             lengths[np.uint64(number)] += 1
     return numbers, table, lengths[:count]

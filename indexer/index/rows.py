@@ -8,11 +8,10 @@ from dbn.kernels.compiled import Array
 from dbn.model.model import Codes
 from dbn.model.ranking import Ranking
 from dbn.model.stemmed import Stemmed
-from indexer.index.columns import with_room
-from indexer.index.terms import TermRows, make_term_rows
+from indexer.index.columns import written
+from indexer.index.terms import TermRows, appended_terms, make_term_rows
 
 VECTOR_LENGTH = 32767  # vectors are kept as int16, which is finer than they are stored
-_USUAL_TERMS = 120
 
 
 class Rows(NamedTuple):
@@ -60,15 +59,6 @@ def _columns(codes: Array, wider: np.dtype[Any]) -> Array:
 
 def appended(rows: Rows, used: int, new: Rows, expected: int) -> Rows:
     """`new` is written after the first `used` rows, in place unless an array has to grow, at least to `expected`."""
-
-    def write(into: Array, source: Array, start: int, room: int = expected, axis: int = -1) -> Array:
-        into = with_room(into, start + source.shape[axis], room, axis)
-        into.swapaxes(0, axis)[start : start + source.shape[axis]] = source.swapaxes(0, axis)
-        return into
-
-    entries, more = int(rows.terms.indptr[used]), new.terms
-    more = more._replace(indptr=more.indptr + entries)
-    by_entry = (write(*pair, entries, expected * _USUAL_TERMS) for pair in zip(rows.terms[:3], more, strict=False))
-    by_row = (write(*pair, used) for pair in zip([*rows.terms[3:], *rows[1:-1]], [*more[3:], *new[1:-1]], strict=True))
-    arrays = [*by_entry, *by_row, write(rows.meanings, new.meanings, used, axis=0)]
-    return Rows(TermRows(*arrays[: len(more)]), *arrays[len(more) :])
+    by_row = (written(into, source, used, expected) for into, source in zip(rows[1:-1], new[1:-1], strict=True))
+    meanings = written(rows.meanings, new.meanings, used, expected, axis=0)
+    return Rows._make([appended_terms(rows.terms, used, new.terms, expected), *by_row, meanings])

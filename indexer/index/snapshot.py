@@ -14,6 +14,7 @@ from indexer.index.crowds import Crowds
 from indexer.index.filters import Derived, Filters
 from indexer.index.graph import GraphView
 from indexer.index.ids import Ids
+from indexer.index.picks import Picks
 from indexer.index.postings import Postings
 from indexer.index.rows import Rows
 from indexer.index.vocabulary import Vocabulary
@@ -52,6 +53,7 @@ class Snapshot:
     postings: Postings
     crowds: Crowds
     graph: GraphView | None
+    picks: Picks
     vocabulary: Vocabulary
     filters: Filters
     categories: Derived[str]

@@ -17,6 +17,7 @@ from indexer.index.filters import Derived, Filters
 from indexer.index.graph import Graph, GraphView
 from indexer.index.ids import Ids
 from indexer.index.meta import MetaBatch
+from indexer.index.picks import PicksWriter
 from indexer.index.postings import Postings
 from indexer.index.rows import Rows, appended, make_rows
 from indexer.index.snapshot import Snapshot
@@ -69,6 +70,7 @@ class IndexWriter:
         self._categories, self._confidences = Derived[str]("category"), Derived[float]("confidence")
         self._filters = Filters(self._categories, self._confidences) if self._classifier else Filters()
         self._postings, self._crowds = Postings(), CrowdsWriter()
+        self._picks = PicksWriter()
         self._graph: Graph | None = None
 
     def prepare(self, records: Sequence[Record], bags: Bags | None = None) -> Prepared:
@@ -97,6 +99,7 @@ class IndexWriter:
         self._kill(self._ids.append([record.id for record in records]))
         self._infos.extend([record.info for record in records])
         self._crowds.add(self._rows.terms, self._alive, start, end)
+        self._picks.add(start, records)
         self._vocabulary.add(prepared.rare_words)
         self._filters.extend(start, prepared.meta)
         self._categories.extend([category for category, _ in prepared.guesses])
@@ -135,6 +138,7 @@ class IndexWriter:
             postings=self._postings,
             crowds=self._crowds.view(),
             graph=GraphView(graph, graph.reached, graph.changes) if graph else None,
+            picks=self._picks.view(),
             vocabulary=self._vocabulary,
             filters=self._filters,
             categories=self._categories,

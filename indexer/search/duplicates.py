@@ -6,7 +6,7 @@ from dbn.kernels.compiled import Array, inlined, int64, kernel
 from indexer.index.crowds import ALONE
 from indexer.index.postings import FIRST, lengths_of, list_in
 from indexer.index.snapshot import Snapshot
-from indexer.index.terms import COPY_COSINE, TermRows, is_copy, may_be_copies, plain_weights, weights_by_term
+from indexer.index.terms import COPY_COSINE, TermRows, is_copy, keys_of, may_be_copies, plain_weights, weights_by_term
 
 _UNCLAIMED, _DEAD = -1, -2
 _STRONG = 0.2  # of the greatest weight: weaker terms tell too little to be worth looking up
@@ -93,7 +93,7 @@ def _try(
 @kernel
 def _telling_terms(terms: TermRows, row: int, directory: Array) -> Array:
     """The rarest of a row's strong terms, as many as weigh so much that a copy cannot lack them all."""
-    keys, squares = terms.keys[terms.indptr[row] : terms.indptr[row + 1]], plain_weights(terms, row) ** 2.0
+    keys, squares = keys_of(terms, row), plain_weights(terms, row) ** 2.0
     if not len(keys):
         return keys
     strong = np.flatnonzero(squares >= _STRONG**2 * squares.max())

@@ -11,6 +11,7 @@ from indexer.search import collector, freshness
 from indexer.search.collector import Ranking
 from indexer.search.probe import Probe
 from indexer.search.signals import SIGNALS
+from indexer.search.votes import votes
 from nearkin.schema import conditions
 from nearkin.schema.durations import seconds
 from nearkin.schema.queries import MAX_RESULTS, Query
@@ -68,8 +69,11 @@ class Search:
         while True:
             complete = self._scope.size <= max(SCORE_ALL_UP_TO, 2 * width)
             candidates, unlisted, added = self._everything() if complete else self._retrieve(width, depth)
-            scored = candidates, self._score(candidates), unlisted
-            found = Ranking(*collector.best_first(*scored, self._hidden, rows.ties, rows.terms.signatures))
+            found = self._ordered(candidates, self._score(candidates), unlisted)
+            if len(self._snapshot.picks.edges) and not self._alone:
+                found = self._with_votes(found)
+            if query.fresh:
+                found = self._ordered(found.rows, found.scores * self._freshness(query.fresh, found.rows), found.copies)
             if not query.collapse:
                 ranking, apart = found._replace(copies=np.zeros_like(found.rows)).take(slice(wanted)), found.rows[:0]
                 break
@@ -87,6 +91,23 @@ class Search:
             ranking = self._diversified(ranking, needed)
         own = found.take(apart).take(slice(query.k))
         return ranking, own._replace(copies=np.zeros_like(own.rows))
+
+    def _ordered(self, rows: Array, scores: Array, unlisted: Array) -> Ranking:
+        ties, signatures = self._snapshot.rows.ties, self._snapshot.rows.terms.signatures
+        return Ranking(*collector.best_first(rows, scores, unlisted, self._hidden, ties, signatures))
+
+    def _with_votes(self, found: Ranking) -> Ranking:
+        voted, bonuses = votes(self._snapshot, self._scope, self._originals, found.rows, found.scores)
+        if not len(voted):
+            return found
+        new = np.setdiff1d(voted, found.rows, assume_unique=True)
+        rows, scores, unlisted = map(np.append, found, (new, self._score(new), np.zeros_like(new)))
+        places = voted.searchsorted(rows).clip(max=len(voted) - 1)
+        return self._ordered(rows, scores + (1 - scores) * bonuses[places] * (voted[places] == rows), unlisted)
+
+    def _freshness(self, key: str, rows: Array) -> Array:
+        now = (time.time() // _CLOCK_SECONDS + 1) * _CLOCK_SECONDS
+        return freshness.factors(self._snapshot, rows, key, seconds(self._query.half_life), now)
 
     def _everything(self) -> tuple[Array, Array, int]:
         rows = np.flatnonzero(self._scope.allowed)
@@ -108,9 +129,6 @@ class Search:
         if self._unliked:
             against = np.max([self._nearness(probe, rows) for probe in self._unliked], axis=0)
             scores *= scores**2 / (scores**2 + against**2).clip(1e-12)
-        if key := self._query.fresh:
-            now = time.time() // _CLOCK_SECONDS * _CLOCK_SECONDS
-            scores *= freshness.factors(self._snapshot, rows, key, seconds(self._query.half_life), now + _CLOCK_SECONDS)
         return scores
 
     def _against(self, probe: Probe, rows: Array) -> Array:

@@ -12,6 +12,7 @@ from dbn.kernels.compiled import Array, brief
 from dbn.text.analyzer import analyze
 from indexer.index.postings import FIRST, list_in
 from indexer.index.snapshot import Scope, Snapshot
+from indexer.index.terms import keys_for, keys_of
 from indexer.search.probe import Probe
 
 _WORD = re.compile(r"[^\s!-/:-@\[-`{-~¿¡«»„“”…]+")
@@ -24,16 +25,18 @@ _COUNTED_UP_TO = 200
 
 def corrected(snapshot: Snapshot, scope: Scope, text: str, probe: Probe, typing: bool) -> tuple[str, dict[str, str]]:
     """The text with its corrections, and what they were. `probe` is the text's."""
-    keys = probe.rows.terms.keys[probe.rows.terms.indptr[probe.row] :][: probe.size]
+    keys = keys_of(probe.rows.terms, probe.row)[: probe.size]
     if len(text) > _LONGEST_TEXT or _uses(keys, snapshot.postings.directory, scope.with_leaders, 1).all():
         return text, {}
     typed = (match[0] for match in _WORD.finditer(text) if not (typing and match.end() == len(text)))
     words = [w for w in dict.fromkeys(typed) if len(w) >= _SHORTEST_FOR_EDITS[0] and not any(map(str.isdigit, w))]
-    keys, is_one_word = _keys_of(snapshot, words)
-    lacking = is_one_word & (_uses(keys, snapshot.postings.directory, scope.with_leaders, 1) == 0)
+    stemmed = snapshot.ranking.weigh(bags := analyze(words))
+    single = np.flatnonzero(np.diff(bags.terms.indptr) == 1)  # one word to the analyzer too
+    stems = stemmed.indptr[single]
+    lacking = _uses(keys_for(stemmed)[stems], snapshot.postings.directory, scope.with_leaders, 1) == 0
     if meaning := snapshot.ranking.meaning:
-        lacking &= ~meaning.knows(keys)  # a real word, which is matched by meaning
-    wrong = [words[i] for i in np.flatnonzero(lacking)[:_MOST_CORRECTED]]
+        lacking &= ~meaning.knows(stemmed.keys[stems])  # a real word, which is matched by meaning
+    wrong = [words[i] for i in single[lacking][:_MOST_CORRECTED]]
     changes = {word: right for word in wrong if (right := _nearest(snapshot, scope, word.lower()))}
     return _WORD.sub(lambda match: changes.get(match[0], match[0]), text), changes
 
@@ -61,17 +64,11 @@ def _nearest(snapshot: Snapshot, scope: Scope, word: str) -> str | None:
 def _in_use(snapshot: Snapshot, scope: Scope, words: list[str]) -> dict[int, tuple[int, str]]:
     """By stem, in the order of the words: how many documents have it, and the first word that has it and is in use."""
     stemmed, found = snapshot.ranking.weigh(analyze(words)), dict[int, tuple[int, str]]()
-    uses = _uses(stemmed.keys, snapshot.postings.directory, scope.allowed, _COUNTED_UP_TO).tolist()
+    uses = _uses(keys_for(stemmed), snapshot.postings.directory, scope.allowed, _COUNTED_UP_TO).tolist()
     for word, start, end in zip(words, stemmed.indptr.tolist(), stemmed.indptr[1:].tolist(), strict=False):
         if start < end and all(uses[start:end]):
             found.setdefault(stemmed.keys.item(start), (uses[start], word))
     return found
-
-
-def _keys_of(snapshot: Snapshot, words: list[str]) -> tuple[Array, Array]:
-    """Each one's stem, and whether it is one word to the analyzer."""
-    stemmed = snapshot.ranking.weigh(bags := analyze(words))
-    return np.append(stemmed.keys, np.uint32(0))[stemmed.indptr[:-1]], np.diff(bags.terms.indptr) == 1
 
 
 @brief

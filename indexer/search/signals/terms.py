@@ -11,17 +11,18 @@
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from dbn.kernels.compiled import Array, inlined, int64, kernel, prefetch, trailing_zeros
+from dbn.kernels.compiled import Array, allocation_free, inlined, int64, kernel, prefetch, trailing_zeros
 from dbn.kernels.heap import new_heap, replace_worst, rows_in
 from dbn.kernels.simd import at_least, load, store
-from dbn.kernels.table import get, new_table, put
+from dbn.kernels.table import ABSENT, get, new_table, put
 from dbn.model.stemmed import FREQUENCY, TITLED
 from indexer.index.postings import FIRST, SEGMENT_ROWS, lengths_of, list_in
 from indexer.index.snapshot import Scope, Snapshot
-from indexer.index.terms import TermRows, strongest
+from indexer.index.terms import RARE, TermRows, keys_of, strongest
 from indexer.search.probe import SHORT, Probe
 
 COSINE, BM25, COVER, NAMED, NAMES, BOTH = range(6)
@@ -32,7 +33,7 @@ _ENTRIES_PER_CANDIDATE = 400
 _MORE_FOR_SHORT, _MOST_FOR_A_FILTER = 8, 8
 _LARGEST_EFFORT_AT = 4_000_000
 _FOR_HAVING_IT = 96  # beside an impact of up to 255: a short probe wants all its terms, more than any one strongly
-_KEYS_PER_CACHE_LINE = 16
+_CACHE_LINE, _PREFETCHED_TERMS = 64, 192
 
 
 def candidates(snapshot: Snapshot, probe: Probe, scope: Scope, width: int, alone: bool) -> Array:
@@ -41,9 +42,8 @@ def candidates(snapshot: Snapshot, probe: Probe, scope: Scope, width: int, alone
     width = max(width, _FEWEST_CANDIDATES, math.isqrt(rows) // 4)
     budget = max(width * _ENTRIES_PER_CANDIDATE, rows // 5)
     budget *= _MORE_FOR_SHORT if short else min(_MOST_FOR_A_FILTER, len(snapshot.alive) // max(scope.size, 1))
-    terms, asked = probe.rows.terms, min(max(_FEWEST_ASKED, probe.size // 3), _MOST_ASKED)
-    own, directory = slice(*terms.indptr[probe.row : probe.row + 2].tolist()), snapshot.postings.directory
-    sought = terms.keys[own], terms.weights[own], asked, budget, _FOR_HAVING_IT * short
+    asked, directory = min(max(_FEWEST_ASKED, probe.size // 3), _MOST_ASKED), snapshot.postings.directory
+    sought = probe.rows.terms, probe.row, asked, budget, _FOR_HAVING_IT * short
     return _best(*sought, directory, snapshot.rows.ties, scope.with_leaders, width)
 
 
@@ -53,8 +53,8 @@ def scores(snapshot: Snapshot, probe: Probe, rows: Array) -> Array:
 
 @kernel
 def _best(
-    keys: Array,
-    weights: Array,
+    probes: TermRows,
+    probe: int,
     asked: int,
     budget: int,
     bonus: int,
@@ -67,6 +67,7 @@ def _best(
 
     A sum is at most `_MOST_ASKED` * 255 * (255 + bonus), and `sums` has a place for each row of a segment.
     """
+    keys, weights = keys_of(probes, probe), probes.weights[probes.indptr[probe] : probes.indptr[probe + 1]]
     chosen = _affordable(keys, weights, asked, budget, directory)
     heap, sums, zeros = (
         new_heap(width),
@@ -124,34 +125,30 @@ def _heading(terms: TermRows, row: int, whole_up_to: int) -> Array:
 
 @kernel
 def _figures(terms: TermRows, candidates: Array, probes: TermRows, probe: int) -> Array:
-    """A row's terms are distinct, so it shares no more of them than the probe has: that bounds `shared`."""
-    keys, weights, levels, indptr = terms.keys, terms.weights, terms.levels, terms.indptr
+    weights, levels, indptr = terms.weights, terms.levels, terms.indptr
     for row in candidates:  # they lie all over memory, and waiting for each in turn would be most of the time
+        prefetch(indptr, row)
+        prefetch(terms.rare_indptr, row)
         prefetch(terms.scales, row)
         prefetch(terms.saturations, row)
-        prefetch(weights, indptr[row])
-        prefetch(levels, indptr[row])
-        for at in range(indptr[row], indptr[row] + 6 * _KEYS_PER_CACHE_LINE, _KEYS_PER_CACHE_LINE):
-            prefetch(keys, at)
-    own = slice(probes.indptr[probe], probes.indptr[probe + 1])
-    asked, heading = probes.weights[own].astype(np.float64), _heading(probes, probe, SHORT)
-    places, total = new_table(8 * len(asked)), max(asked.sum(), 1)
-    for place, key in enumerate(probes.keys[own]):
-        put(places, key, place)
-    figures, shared = np.zeros((6, len(candidates))), np.empty((len(asked) + 1, 2), np.uint32)
+    asked, heading = probes.weights[probes.indptr[probe] : probes.indptr[probe + 1]], _heading(probes, probe, SHORT)
+    common, rare = _places(probes, probe)
+    figures, shared, total = (
+        np.zeros((6, len(candidates))),
+        np.empty((len(asked) + 1, 2), np.uint32),
+        max(asked.sum(), 1),
+    )
     for i, row in enumerate(candidates):
-        start, end, count = indptr[row], indptr[row + 1], np.uint64(0)
-        for at in range(np.uint64(start), np.uint64(end)):
-            place = get(places, keys[at])
-            shared[count, 0], shared[count, 1] = place, at - np.uint64(start)
-            count += np.uint64((place >= 0) & (count < len(asked)))
+        _prefetch_row(terms, candidates[min(i + 3, len(candidates) - 1)])
+        start, count = indptr[row], _share(terms, row, common, rare, shared)
         cosine = bm25 = cover = named = names = both = 0.0
         for match in range(count):
             place, at = shared[match, 0], start + shared[match, 1]
             frequency, titled = FREQUENCY[levels[at]], levels[at] & TITLED
-            cosine += asked[place] * weights[at]
-            bm25 += asked[place] * frequency / (frequency + terms.saturations[row])
-            cover += asked[place]
+            own: Any = np.float32(asked[place])
+            cosine += own * np.float32(weights[at])
+            bm25 += own * frequency / (frequency + terms.saturations[row])
+            cover += own
             if titled:
                 named += _title_weight(weights[at], shared[match, 1])
             if place < len(heading):
@@ -160,6 +157,47 @@ def _figures(terms: TermRows, candidates: Array, probes: TermRows, probe: int) -
         figures[BM25, i], figures[COVER, i] = bm25 / total, cover / total
         figures[NAMED, i], figures[NAMES, i], figures[BOTH, i] = named and named / _title_mass(terms, row), names, both
     return figures
+
+
+@kernel
+def _places(terms: TermRows, row: int) -> tuple[Array, Array]:
+    """Where a row has each term: by number, counted from 1; and for the rare ones in a table."""
+    common, own = np.zeros(RARE + 1, np.uint16), slice(terms.rare_indptr[row], terms.rare_indptr[row + 1])
+    for place, number in enumerate(terms.numbers[terms.indptr[row] : terms.indptr[row + 1]]):
+        common[number] = place + 1
+    common[RARE], rare = 0, new_table(4 * len(terms.rare_keys[own]))
+    for at in range(own.start, own.stop):
+        put(rare, terms.rare_keys[at], terms.rare_places[at])
+    return common, rare
+
+
+@allocation_free
+def _share(terms: TermRows, row: int, common: Array, rare: Array, shared: Array) -> int:
+    """List each shared term's place in the probe and in the row, and count them.
+
+    A row's terms are distinct, so `shared` needs a place for each of the probe's, and one to spare.
+    """
+    numbers, start, count, most = terms.numbers, np.uint64(terms.indptr[row]), np.uint64(0), np.uint64(len(shared) - 1)
+    for at in range(start, np.uint64(terms.indptr[row + 1])):
+        place = common[numbers[at]]
+        shared[count, 0], shared[count, 1] = place - 1, at - start
+        count = min(count + np.uint64(place > 0), most)
+    for listed in range(terms.rare_indptr[row], terms.rare_indptr[row + 1]):
+        found = get(rare, terms.rare_keys[listed])
+        if found != ABSENT:
+            shared[count, 0], shared[count, 1] = found, terms.rare_places[listed]
+            count = min(count + np.uint64(1), most)
+    return int64(count)
+
+
+@inlined
+def _prefetch_row(terms: TermRows, row: int) -> None:
+    prefetch(terms.rare_keys, terms.rare_indptr[row])
+    for at in range(terms.indptr[row], terms.indptr[row] + _PREFETCHED_TERMS, _CACHE_LINE):
+        prefetch(terms.weights, at)
+        prefetch(terms.levels, at)
+        prefetch(terms.numbers, at)
+        prefetch(terms.numbers, at + _CACHE_LINE // 2)
 
 
 @inlined

@@ -6,6 +6,7 @@ import pytest
 
 from indexer.index import postings
 from indexer.index import writer as writer_module
+from indexer.index.terms import keys_of
 from indexer.index.writer import IndexWriter
 from tests.indexer.index.building import answer, found, records
 from tests.support import planted_text, small_model
@@ -78,5 +79,5 @@ def test_a_term_that_every_row_of_a_full_segment_has():
     count, writer = postings.SEGMENT_ROWS + 1, IndexWriter(small_model().ranking)
     writer.add(records({f"d{n}": f"everywhere own{n}" for n in range(count)}))
     snapshot = writer.publish()
-    assert count in postings.lengths_of(snapshot.rows.terms.keys[:2], snapshot.postings.directory)
+    assert count in postings.lengths_of(keys_of(snapshot.rows.terms, 0), snapshot.postings.directory)
     assert found(snapshot, text=f"own{count - 2}") == [f"d{count - 2}"]
