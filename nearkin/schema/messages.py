@@ -66,12 +66,16 @@ class Refused(BadInput):
 
 
 class Written(msgspec.Struct):
-    """The `written` events are durable. `searchable` is null unless the request waited."""
+    """The `written` events are durable. `searchable` is null unless the request waited.
+
+    `stale` counts those of them that changed nothing. It is null with Kafka, where ingest decides that later.
+    """
 
     written: int
     refused: list[Refusal]
     receipt: str
     searchable: bool | None = None
+    stale: int | None = None
 
 
 class Waited(msgspec.Struct):

@@ -92,6 +92,7 @@ async def write_events(service: Service, sent: Sorted, wait: bool, seconds: floa
     undelivered = [Refusal(positions[at], str(failure)) for at, failure in outcome.refused.items()]
     refused = sorted([*refused, *undelivered], key=lambda refusal: refusal.position)
     written = Written(len(accepted) - len(undelivered), refused, receipt)
+    written.stale = None if service.settings.kafka else outcome.stale
     if refused and not written.written:
         raise Refused.among(refused, 0)
     if wait:

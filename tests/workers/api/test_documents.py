@@ -27,7 +27,7 @@ def test_a_document_is_added_patched_and_deleted(http):
     assert found("private!=true")
     write(http, {"id": "fruit", "patch": True, "meta": {"private": True}, "version": 6})
     assert not found("private!=true")
-    http.delete("/documents/fruit?version=4&wait=true")
+    assert http.delete("/documents/fruit?version=4&wait=true").json()["stale"] == 1
     assert found()
     http.delete("/documents/fruit?version=7&wait=true")
     assert not found()
