@@ -9,19 +9,21 @@ import numpy as np
 from dbn.kernels.compiled import Array, brief
 
 SILENT = -1.0  # the score of a signal that has nothing to say of a pair
-SHORT_STEMS, LONG_STEMS = 20, 56  # a probe between the two gets a blend of both sets of weights
+SHORT_STEMS, LONG_STEMS = 14, 32  # a probe between the two gets a blend of both sets of weights
+
+_AS_GOOD_AS_TERMS = 0.75  # the trust in a teacher that is so
 
 
 class Weights(NamedTuple):
-    """Each is from 0 to 1. The five from `terms` to `codes` sum to 1."""
+    """The overlap of terms has the weight 1."""
 
-    cosine: float  # its share of the terms' score, beside BM25
-    terms: float
-    terms_meaning: float
+    cosine: float  # its share of the overlap, beside BM25
+    power: float  # of the overlap. Above 1, the topic decides among weak ones, and a strong one keeps its place.
+    terms_meaning: float  # of the overlap times the meaning
     terms_codes: float
     meaning: float
     codes: float
-    named: float
+    named: float  # this and the next three are bonuses, from 0 to 1
     names: float
     title: float
     cover: float
@@ -38,9 +40,12 @@ class Fusion:
     @classmethod
     def trusting(cls, codes: float, meaning: float, teacher: float) -> Self:
         """By the trust, from 0 to 1, in the codes, in the meaning vectors, and in the teacher behind those."""
-        short = _shares(1, 0.3 * meaning, 0.1 * codes, meaning * (0.1 + teacher), 0.05 * codes)
-        long = _shares(1, 0.9 * meaning, 0.5 * codes, 0.03 * meaning, 0.01 * codes)
-        return cls(Weights(0.2, *short, 0.03, 0.0, 0.5, 0.5, 0.8), Weights(0.5, *long, 0.06, 0.045, 0.0, 0.15, 0.8))
+        alone = meaning * (0.1 + 1.6 * teacher)
+        better = max(0.0, teacher - _AS_GOOD_AS_TERMS) / (1 - _AS_GOOD_AS_TERMS)
+        return cls(
+            Weights(0.4, 1.0, 0.4 * meaning, 1.2 * codes, alone, 0.22 * codes, 0.03, 0.0, 0.5, 0.8, 1.0),
+            Weights(0.55, 1.35, 0.2 * meaning, 0.55 * codes, 0.6 * better, 0.032 * codes, 0.045, 0.025, 0.0, 0.1, 0.7),
+        )
 
     def fuse(self, stems: int, terms: Array, meaning: Array, vector: Array, bits: Array) -> Array:
         """Scores from 0 to 1 for a probe with this many stems. Unrelated codes are at about a half.
@@ -61,18 +66,14 @@ def _fuse(table: Array, stems: int, terms: Array, meaning: Array, vector: Array,
     along = min(max((stems - SHORT_STEMS) / (LONG_STEMS - SHORT_STEMS), 0.0), 1.0)
     w = table[0] + along * (table[1] - table[0])
     weights, fused = Weights(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10]), np.empty(len(meaning))
+    most = 1 + weights.terms_meaning + weights.terms_codes + weights.meaning + weights.codes
     for i in range(len(fused)):
         cosine, bm25, cover, named, names, both = terms[:, i]
         sense, topic = max(meaning[i], 0.0), max(vector[i] - 0.5, 0.0) + max(bits[i] - 0.5, 0.0)
-        overlap = weights.cosine * cosine + (1 - weights.cosine) * bm25
-        score = overlap * (weights.terms + weights.terms_meaning * sense + weights.terms_codes * topic)
-        gap = 1 - score - weights.meaning * sense**2 - weights.codes * topic**2
+        overlap = max(weights.cosine * cosine + (1 - weights.cosine) * bm25, 0.0)
+        score = overlap**weights.power * (1 + weights.terms_meaning * sense + weights.terms_codes * topic)
+        gap = 1 - (score + weights.meaning * sense**2 + weights.codes * topic**2) / most
         gap *= (1 - weights.named * named) * (1 - weights.names * names) * (1 - weights.title * (named * both) ** 2)
         gap *= (1 - weights.cover * cover**4) * (1 - cosine**4)
         fused[i] = min(max(1 - gap, 0.0), 1.0) ** weights.curve
     return fused
-
-
-def _shares(*parts: float) -> tuple[float, float, float, float, float]:
-    a, b, c, d, e = (part / sum(parts) for part in parts)
-    return a, b, c, d, e

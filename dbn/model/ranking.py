@@ -20,6 +20,7 @@ from dbn.text.bags import Bags
 _IDF_POWER = 1.2
 _K1, _B = 4, 0.9  # of BM25
 _ACCENTED_SHARE, _RARE_FORM_SHARE = 0.5, 0.6  # of the weight that a stem as rare would have
+_HEAVIEST = 10  # in a fusion, whose powers are also above zero
 _LAST_KEY, _FIELDS = np.array([2**32 - 1], np.uint32), len(Weights._fields)
 _LENGTH_PER_WORD = 4  # of a typical document: the sum of its frequencies, over its words that a lexicon has
 _SMALLEST, _LARGEST = 1e-15, 1e9  # of a weight or a length, whose squares must fit a float32
@@ -105,7 +106,7 @@ class Ranking:
             raise ModelError("the model's term weights are out of range")
         if accented[-1] != _LAST_KEY[0] or (accented[1:] < accented[:-1]).any():
             raise ModelError("the model's accented spellings are out of order")
-        if not 0 <= rows.min() <= rows.max() <= 1 or not rows[:, -1].all():
+        if not 0 <= rows.min() <= rows.max() <= _HEAVIEST or not rows[:, [1, -1]].all():
             raise ModelError("the model's fusion weights are out of range")
         fusion = Fusion(*(Weights(*row) for row in rows.tolist()))
         meaning = Meaning.from_tensors(tensors) if "meaning_keys" in tensors else None
