@@ -8,7 +8,7 @@ import msgspec
 from dbn.errors import TrainingError
 from dbn.evaluation import measures
 from dbn.evaluation.baselines import Baselines
-from dbn.evaluation.split import HALF_K, MIN_QUERIES, Split
+from dbn.evaluation.split import HALF_K, JUDGED_K, MIN_QUERIES, Split
 from dbn.kernels.compiled import Array
 from dbn.model.model import Model
 from dbn.recipe import Progress, Recipe
@@ -16,10 +16,12 @@ from dbn.training import train
 from indexer.search.standalone import search
 from nearkin.schema.queries import By
 from workers.evaluation.corpus import Corpus
+from workers.evaluation.judgments import Judgments
 
 WAYS: tuple[By, ...] = ("ranked", "vector", "bits")
 CODES: tuple[By, ...] = ("vector", "bits")
-HALF, TOPIC = f"half@{HALF_K}", "label@15"
+JUDGED, HALF, TOPIC = f"ndcg@{JUDGED_K}", f"half@{HALF_K}", "label@15"
+QUESTIONS = {JUDGED: "Your own judgments", TOPIC: "Neighbours with the same label", HALF: "Finding the other half"}
 BOTH_STAGES, PRETRAINING_ONLY, FINETUNING_ONLY = "both stages", "pretraining only", "fine-tuning only"
 
 Outcome = Literal["better than", "level with", "worse than"]
@@ -40,9 +42,8 @@ class Verdict(msgspec.Struct):
     outcome: Outcome
 
     def __str__(self) -> str:
-        question = "Finding the other half" if self.measure == HALF else "Neighbours with the same label"
         return (
-            f"{question}: nearkin is {self.outcome} the best other method, {self.rival} "
+            f"{QUESTIONS[self.measure]}: nearkin is {self.outcome} the best other method, {self.rival} "
             f"({self.measure} {self.ours:.3f} against {self.theirs:.3f}, ±{self.margin:.3f})."
         )
 
@@ -68,13 +69,29 @@ class Summary(msgspec.Struct, kw_only=True):
 class Evaluation:
     """Blocks while it trains three models and the baselines. Raises TrainingError if there is too little text."""
 
-    def __init__(self, corpus: Corpus, recipe: Recipe, device: str, progress: Progress) -> None:
+    def __init__(
+        self,
+        corpus: Corpus,
+        recipe: Recipe,
+        device: str,
+        progress: Progress,
+        teacher: str = "none",
+        judgments: Judgments | None = None,
+    ) -> None:
         self.corpus, self._device, self._progress = corpus, device, progress
         halves = [document.halves for document in corpus.documents if document.halves]
-        self.split = split = Split(corpus.bags, [document.label for document in corpus.documents], halves, recipe.seed)
+        labels = [document.label for document in corpus.documents]
+        judged = judgments.among(ids := [document.id for document in corpus.documents]) if judgments else []
+        self.split = split = Split(corpus.bags, labels, halves, recipe.seed, judged)
         self._notes = _caveats(corpus, split, bool(halves))
+        if judgments and (absent := judgments.ids() - set(ids)):
+            self._notes.append(
+                f"Judged ids that no document has were left out: {len(absent):,}, such as {min(absent)}."
+            )
 
-        self.model = self._train(recipe, "training")
+        self.model = self._train(recipe, "training", teacher)
+        if "error" in (taught := self.model.info["teacher"] or {}):
+            self._notes.append(f"It was trained without its teacher, {taught['name']}: {taught['error']}")
         self.answers = self._ask(self.model, WAYS)
         stages = self._without_each_stage(recipe) | {BOTH_STAGES: self._scores({by: self.answers[by] for by in CODES})}
         methods = Baselines(split.bags, split.training, recipe.seed).methods()
@@ -82,9 +99,9 @@ class Evaluation:
             self._notes.append("Other methods are missing: besides numbers and stop words, they have too few words.")
         for done, (name, fit) in enumerate(methods.items()):
             progress(f"fitting {name} to compare with", done, len(methods))
-            vectors = fit()
+            asking, asked = fit()
             self.answers[name] = {
-                task: measures.nearest(vectors[queries], vectors[documents], k)
+                task: measures.nearest(asking[queries], asked[documents], k)
                 for task, (queries, documents, k) in split.tasks.items()
             }
         self.summary = Summary(
@@ -99,22 +116,25 @@ class Evaluation:
             scores=self._scores(self.answers),
             chance={measure: round(score, 3) for measure, score in split.chance().items()},
             stages=stages,
-            verdicts=[self._verdict(measure) for measure in (TOPIC, HALF) if methods and measure in split.chance()],
+            verdicts=[self._verdict(measure) for measure in QUESTIONS if methods and measure in split.chance()],
             notes=self._notes,
         )
 
-    def _train(self, recipe: Recipe, purpose: str) -> Model:
+    def _train(self, recipe: Recipe, purpose: str, teacher: str = "none") -> Model:
         def report(stage: str, done: int, total: int) -> None:
             self._progress(f"{purpose}, {stage}", done, total)
 
-        return train(self.split.bags.take(self.split.training), recipe, device=self._device, progress=report)
+        bags = self.split.bags.take(self.split.training)
+        return train(bags, recipe, device=self._device, teacher=teacher, progress=report)
 
     def _ask(self, model: Model, ways: tuple[By, ...]) -> dict[str, Answers]:
         answers: dict[str, Answers] = {by: {} for by in ways}
         bags, tasks = self.split.bags, self.split.tasks
         for done, (name, task) in enumerate(tasks.items()):
             self._progress("searching", done, len(tasks))
-            for by, found in search(model, bags.take(task.queries), bags.take(task.documents), task.k, ways).items():
+            queries, documents = bags.take(task.queries), bags.take(task.documents)
+            # A duplicate may be just what people chose.
+            for by, found in search(model, queries, documents, task.k, ways, collapse=name != "judged").items():
                 answers[by][name] = found
         return answers
 

@@ -1,7 +1,7 @@
 """A bounded sample of documents in memory, from the store or from files."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from typing import NamedTuple, Self
 
 from dbn.evaluation.halves import halve_text
@@ -32,20 +32,26 @@ class Corpus(NamedTuple):
     documents: list[Sampled]
 
     @classmethod
-    def from_store(cls, store: Store) -> Self:
-        documents = []
-        for record in store.sample(MAX_DOCUMENTS):
+    def from_store(cls, store: Store, needed: Set[str] = frozenset()) -> Self:
+        """The documents with the `needed` ids are in the sample."""
+        documents, records = [], store.sample(MAX_DOCUMENTS)
+        missing = {id.encode() for id in needed} - {record.id for record in records}
+        for record in records + store.get(sorted(missing)):
             info = decode_info(record.info)
             title = info.title and info.title[:TITLE_LENGTH]
             documents.append(Sampled(record.id.decode(), title, info.label, record.bag, None))
         return cls(max(store.count(), len(documents)), documents)
 
     @classmethod
-    def from_events(cls, events: Iterable[Event], limit: int = MAX_DOCUMENTS) -> Self:
-        """Keeps the ids with the lowest hashes, and no text, so memory does not grow with the stream.
+    def from_events(cls, events: Iterable[Event], limit: int = MAX_DOCUMENTS, needed: Set[str] = frozenset()) -> Self:
+        """Keeps the `needed` ids and those with the lowest hashes, and no text, so memory does not grow.
 
         The last event of an id wins. Outside the sample no id is remembered, so there every text counts in `total`.
         """
+
+        def rank(document_id: str) -> int:
+            return zlib.crc32(document_id.encode()) - (1 << 32) * (document_id in needed)
+
         kept: dict[str, Sampled] = {}
         passed_over, highest = 0, 1 << 32
         for event in events:
@@ -53,26 +59,22 @@ class Corpus(NamedTuple):
                 kept.pop(event.id, None)
             elif event.text is None:
                 continue
-            elif _rank(event.id) > highest:
+            elif rank(event.id) > highest:
                 passed_over += 1
             else:
                 kept[event.id] = _analyzed(event)
                 if len(kept) > limit + limit // 4:
-                    lowest = sorted(kept, key=_rank)[:limit]
-                    passed_over, highest = passed_over + len(kept) - limit, _rank(lowest[-1])
+                    lowest = sorted(kept, key=rank)[:limit]
+                    passed_over, highest = passed_over + len(kept) - limit, rank(lowest[-1])
                     kept = {id: kept[id] for id in lowest}
-        return cls(passed_over + len(kept), [kept[id] for id in sorted(kept, key=_rank)[:limit]])
+        return cls(passed_over + len(kept), [kept[id] for id in sorted(kept, key=rank)[:limit]])
 
     @property
     def bags(self) -> Bags:
         return Bags.from_blobs([document.bag for document in self.documents])
 
 
-def _rank(document_id: str) -> int:
-    return zlib.crc32(document_id.encode())
-
-
 def _analyzed(event: Event) -> Sampled:
     text = event.indexed_text
-    bag, first, second = analyze([text, *halve_text(text)]).blobs()
+    bag, first, second = analyze([text, *halve_text(text)], [event.title, None, None]).blobs()
     return Sampled(event.id, (event.title or text)[:TITLE_LENGTH], event.label, bag, (first, second))

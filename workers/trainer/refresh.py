@@ -7,9 +7,12 @@ from pathlib import Path
 
 import msgspec
 
+from dbn.kernels.compiled import Array
 from dbn.model.model import Model
 from dbn.quality import drift, gate
 from dbn.recipe import Progress
+from dbn.text.bags import Bags
+from indexer.search.standalone import search
 from indexer.store import changelog, embeddings
 from indexer.store.codes import bags_of
 from indexer.store.coordination import Attempt, Request
@@ -113,7 +116,7 @@ class Refresh:
         self, model: Model, cause: str, records: Sequence[Record], profile: list[float], force: bool = False
     ) -> ModelRecord:
         bags = bags_of(records[:_GATE_DOCUMENTS])
-        verdict = gate.judge(model, self._live, bags)
+        verdict = gate.judge(model, self._live, bags, _ranked)
         if force and not verdict.accepted and gate.judge(model, None, bags).accepted:
             verdict = verdict._replace(accepted=True, reason=f"forced, although {verdict.reason}")
         return ModelRecord(
@@ -152,6 +155,10 @@ def _teacher(model: Model) -> str:
         case {"name": name, "trust": trust}:
             return f"{name}, trusted {trust}"
     return "none"
+
+
+def _ranked(model: Model, queries: Bags, documents: Bags, k: int) -> Array:
+    return search(model, queries, documents, k, ["ranked"], collapse=False)["ranked"]
 
 
 def _shuffled(records: list[Record]) -> list[Record]:

@@ -7,7 +7,8 @@ from dbn.model.model import Model
 from dbn.quality.gate import judge
 from dbn.text.analyzer import analyze
 from dbn.training import train
-from tests.dbn.planted import TINY, planted_bags
+from indexer.search.standalone import search
+from tests.dbn.planted import TINY, planted, planted_bags
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +22,7 @@ def unseen():
 
 
 def changed(model, **parts):
-    return Model(model.lexicon, replace(model.network, **parts), {})
+    return Model(model.lexicon, replace(model.network, **parts), {}, ranking=model.ranking)
 
 
 def shuffled(model):
@@ -44,6 +45,17 @@ def test_scrambled_weights_are_refused(live, unseen):
 
 def test_a_model_that_lacks_half_the_topics_is_refused(live, unseen):
     assert not judge(train(planted_bags(topics=range(4)), TINY, device="cpu"), live, unseen).accepted
+
+
+def test_sound_codes_with_a_spoilt_ranking_are_refused(live):
+    def ranked(model, queries, documents, k):
+        return search(model, queries, documents, k, ["ranked"])["ranked"]
+
+    bags = analyze([f"{text} {' '.join(text.split()[:12] * 2)}" for text in planted(300, seed=2)[0]])
+    upside_down = replace(live.ranking, weights=1 / live.ranking.weights)
+    verdict = judge(Model(live.lexicon, live.network, {}, ranking=upside_down), live, bags, ranked)
+    assert not verdict.accepted and "answers to documents are worse" in verdict.reason
+    assert judge(train(planted_bags(seed=1), TINY, device="cpu"), live, bags, ranked).accepted
 
 
 def test_one_bad_code_is_enough(live, unseen):

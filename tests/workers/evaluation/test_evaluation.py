@@ -17,7 +17,7 @@ from workers.evaluation.corpus import Corpus
 from workers.evaluation.report import render
 
 AWKWARD = ["<script>alert(1)</script>", "$\\frac{ costs $5", "日本語のラベル", '"><img src=x>', "{{ 7 * 7 }}", "_b & c"]
-METHODS = ["ranked", "vector", "bits", "TF-IDF", "LSA-128", "LSA-10", "LDA-50"]
+METHODS = ["ranked", "vector", "bits", "BM25", "TF-IDF", "LSA-128", "LSA-10", "LDA-50"]
 
 
 def evaluate(events):
@@ -76,7 +76,7 @@ def test_the_report_stands_alone_and_keeps_users_text_as_text(evaluation):
     assert sorted(label.text() for label in page.css(".legend bdi")) == sorted(AWKWARD)
     assert all(image.attributes["src"].startswith("data:image/") for image in page.css("img"))
     assert len(page.css("img")) == 1 + 3 + 2 + len(evaluation.model.info["losses"])
-    assert [len(page.css(f"#{table} tr")) for table in ("scores", "confusion", "stages")] == [9, 8, 5]
+    assert [len(page.css(f"#{table} tr")) for table in ("scores", "confusion", "stages")] == [10, 8, 5]
     assert len(page.css(".example li")) == 6 * 3 * 5
     assert page.css("#scores tr")[1].css("td")[0].text() == f"{evaluation.summary.scores['ranked']['half@10']:.3f}"
 
@@ -137,7 +137,7 @@ def test_files_with_their_own_fields_and_a_bad_record(tmp_path, monkeypatch):
     (tmp_path / "docs.jsonl").write_text(as_lines(records) + "{broken\n")
     done = run("docs.jsonl", "--text-field", "body", "--label-field", "kind")
     assert (done.exit_code, "refused docs.jsonl:151" in done.stderr) == (1, True)
-    assert [line.split()[0] for line in done.stdout.splitlines()[2:10]] == ["half@10", *METHODS]
+    assert [line.split()[0] for line in done.stdout.splitlines()[2:11]] == ["half@10", *METHODS]
     assert "nearkin on <bdi>docs.jsonl" in (tmp_path / "nearkin-report.html").read_text(encoding="utf-8")
 
 
@@ -152,3 +152,18 @@ def test_a_report_that_cannot_be_written_is_refused_before_the_work(tmp_path):
     for report in (tmp_path, tmp_path / "absent" / "report.html"):
         with pytest.raises(BadInput, match="cannot write the report"):
             run("absent.jsonl", "--report", report)
+
+
+def test_judgments_are_scored_for_every_method(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    records = planted(150)
+    copies = [record | {"id": f"copy-{record['id']}"} for record in records[:5]]
+    (tmp_path / "docs.jsonl").write_text(as_lines(records + copies))
+    asked = [{"id": copy["id"][5:], "relevant": copy["id"]} for copy in copies]
+    asked += [{"text": records[9]["text"], "relevant": [records[9]["id"], "gone"]}]
+    (tmp_path / "pairs.jsonl").write_text(as_lines(asked))
+    summary = json.loads(run("docs.jsonl", "--judgments", "pairs.jsonl", "--json").stdout)
+    assert [summary["scores"][method]["ndcg@10"] for method in ("ranked", "BM25", "TF-IDF")] == [1, 1, 1]
+    assert (summary["queries"]["judged"], summary["verdicts"][0]["measure"]) == (6, "ndcg@10")
+    assert "such as gone" in summary["notes"][-1] and summary["chance"]["ndcg@10"] < 0.05
+    assert "Your own judgments" in (tmp_path / "nearkin-report.html").read_text(encoding="utf-8")

@@ -3,13 +3,15 @@ import multiprocessing
 import os
 import signal
 
+import msgspec
 import pytest
 
 from dbn.errors import ModelError
-from indexer.store import codes, registry
+from indexer.store import codes, embeddings, registry
 from indexer.store.coordination import Coordination
 from indexer.store.registry import Registry
 from indexer.store.store import Store
+from tests.dbn.teachers import save_teacher
 from tests.servers import wait_until
 from tests.support import Role, as_lines, fresh_settings, make_live, nearkin, planted, put, small_model
 from workers.trainer import policy
@@ -64,6 +66,27 @@ def test_a_rollback_is_not_undone(trainer, store, collection):
     listed = json.loads(nearkin("models", "--json", settings=collection).stdout)
     assert [(model["name"] == first, model["live"]) for model in listed] == [(False, False), (True, True)]
     assert is_backfilled(store)
+
+
+def test_a_worse_recipe_goes_live_only_by_force(trainer, store, collection):
+    weak = msgspec.structs.replace(collection, vocabulary=10)
+    for force in (False, True):
+        Coordination(store).request(weak, force)
+        trainer.tick()
+        assert Coordination(store).outcome().record.accepted == force
+    assert Registry(store).records()[0].reason.startswith("forced, although")
+    assert len(Registry(store).live().network.rows) == 10
+
+
+def test_embeddings_go_with_their_documents_and_a_lost_teacher_is_named(collection, store, tmp_path):
+    put(store, planted(150))
+    Trainer(msgspec.structs.replace(collection, teacher=save_teacher(tmp_path)), store).tick()
+    assert Registry(store).records()[0].teacher.startswith(f"{tmp_path}, trusted")
+    put(store, [{"id": "d0", "deleted": True}])
+    Coordination(store).request(msgspec.structs.replace(collection, teacher=str(tmp_path / "absent")))
+    Trainer(collection, store).tick()
+    assert "absent could not be used" in Registry(store).records()[0].teacher
+    assert len(embeddings.read(store)) == 149
 
 
 def test_a_damaged_live_model_is_replaced(trainer, store, collection):
