@@ -9,19 +9,23 @@ from numpy.typing import NDArray
 
 from dbn.errors import ModelError
 from dbn.kernels.compiled import Array, arithmetic
-from dbn.model.layers import NARROWEST, row_sums
-from dbn.model.lexicon import Lexicon, Weighted
+from dbn.model.layers import NARROWEST, row_sums, word_inputs
+from dbn.model.lexicon import MAX_WORDS, Lexicon, Weighted
 from dbn.model.tensors import read, read_strings, to_json
 
 # A bag lists its terms in order of first use, and a title and opening say most about the category.
 _LEAD = (1 + 1.2 * np.exp(-np.arange(256) / 25)).astype(np.float32)
 _REPEATS = np.sqrt(1 + np.log(np.arange(256).clip(1))).astype(np.float32)  # by a term's count
+_OWN_COLUMNS = np.arange(MAX_WORDS, dtype=np.int32)
 _GROUP = 128  # documents scored together, so that their inputs stay in the cache
 
 
 def inputs(weighted: Weighted, emphasis: Array) -> tuple[Array, Array, Array]:
     """Sparse rows of unit length: indptr, positions in the lexicon, and values."""
-    return _inputs(weighted.indptr, weighted.positions, weighted.counts, emphasis, _LEAD, _REPEATS)
+    own = slice(weighted.indptr[0], weighted.indptr[-1])
+    indptr, repeats = weighted.indptr - own.start, _REPEATS.take(weighted.counts[own], mode="clip")
+    emphasis = emphasis[:MAX_WORDS]
+    return word_inputs(indptr, weighted.positions[own], repeats, _OWN_COLUMNS[: len(emphasis)], emphasis, _LEAD, 1.0)
 
 
 def padded(width: int) -> int:
@@ -128,29 +132,8 @@ class Classifier:
 
 
 @arithmetic
-def _inputs(
-    indptr: Array, positions: Array, counts: Array, emphasis: Array, lead: Array, repeats: Array
-) -> tuple[Array, Array, Array]:
-    ends = np.zeros(len(indptr), np.int64)
-    kept, values = np.empty(indptr[-1] - indptr[0], np.int32), np.empty(indptr[-1] - indptr[0], np.float32)
-    found = 0
-    for row in range(len(indptr) - 1):
-        start, squares = indptr[row], np.float32(1e-30)
-        for at in range(start, indptr[row + 1]):
-            position = positions[at]
-            if 0 <= position < len(emphasis):
-                value = repeats[min(counts[at], len(repeats) - 1)] * lead[min(at - start, len(lead) - 1)]
-                value *= emphasis[position]
-                kept[found], values[found] = position, value
-                squares += value * value
-                found += value > 0
-        values[ends[row] : found] *= np.float32(1) / np.sqrt(squares)
-        ends[row + 1] = found
-    return ends, kept[:found], values[:found]
-
-
-@arithmetic
 def _rank(hidden: Array, direct: Array, top: Array, best: Array, evidence: Array) -> None:
+    """All but `top` have a row for each document. `top` is hidden units by the columns of `direct`, two or more."""
     for row in range(len(best)):
         scores = direct[row]
         for unit in range(len(top)):

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dbn.kernels.compiled import Array, arithmetic, inlined, prefetch
+from dbn.kernels.compiled import Array, arithmetic, inlined, int64, prefetch
 from dbn.kernels.simd import REGISTER, add_pair_products, add_scaled, load, store
 
 NARROWEST = 16  # `row_sums` needs a multiple of this many columns
@@ -50,8 +50,40 @@ def padded(array: Array, *axes: int) -> Array:
 
 
 @arithmetic
+def word_inputs(
+    indptr: Array, positions: Array, weights: Array, column_of: Array, emphasis: Array, lead: Array, length: float
+) -> tuple[Array, Array, Array]:
+    """What `row_sums` reads: indptr, columns and values, each row scaled to `length` unless that is zero.
+
+    A term counts if its position has a column and an emphasis; those two are equally long. No more comes out than goes
+    in. `lead` has a factor for each place in a row, and its last serves all later ones.
+    """
+    ends, found, words = np.zeros(len(indptr), np.int64), 0, len(emphasis)
+    columns, values = np.empty(indptr[-1] - indptr[0], np.int32), np.empty(indptr[-1] - indptr[0], np.float32)
+    for row in range(len(indptr) - 1 if words else 0):
+        start, squares = indptr[row], 0.0
+        for at in range(np.uint64(start), np.uint64(indptr[row + 1])):
+            # Every term is written, and only an input moves the end on: which it is would be a toss-up for a branch.
+            position = np.uint64(min(max(positions[at], 0), words - 1))
+            value = weights[at] * emphasis[position] * lead[np.uint64(min(int64(at) - start, len(lead) - 1))]
+            columns[np.uint64(found)], values[np.uint64(found)] = column_of[position], value
+            found += (positions[at] == int64(position)) & (column_of[position] >= 0) & (value > 0)
+        for at in range(np.uint64(ends[row]), np.uint64(found)):
+            squares += values[at] * values[at]
+        if squares > 0 and length:
+            factor = np.float32(length / np.sqrt(squares))
+            for at in range(np.uint64(ends[row]), np.uint64(found)):
+                values[at] *= factor
+        ends[row + 1] = found
+    return ends, columns[:found], values[:found]
+
+
+@arithmetic
 def row_sums(indptr: Array, columns: Array, values: Array, rows: Array, scales: Array, bias: Array) -> Array:
-    """Sparse documents times int8 rows that have a scale each, plus the bias."""
+    """Sparse documents times int8 rows that have a scale each, plus the bias.
+
+    Each of `columns` is one of the rows, which are as wide as the bias: a multiple of `NARROWEST`.
+    """
     width = len(bias)
     sums = np.empty((len(indptr) - 1, width), np.float32)
     for document in range(len(sums)):
@@ -90,6 +122,7 @@ def _sum_columns(
 
 @arithmetic
 def _dense_sums(activations: Array, tiles: Array, scales: Array, bias: Array) -> Array:
+    """The documents are a multiple of four, inputs and outputs of `WIDTH_STEP`, and the tiles have every pair."""
     (documents, inputs), width = activations.shape, len(bias)
     sums, zeros = np.empty((documents, width), np.float32), np.zeros(_TILE, np.int32)
     for first in range(0, width, _TILE):
@@ -126,7 +159,3 @@ def activate(sums: Array) -> Array:
             e *= e
         target[i] = np.int32(np.float32(_LEVELS) / (one + e) + np.float32(0.5)) - _LEVELS // 2
     return levels
-
-
-def as_floats(activations: Array) -> Array:
-    return activations * np.float32(1 / _LEVELS) + np.float32(0.5)

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
@@ -68,10 +67,6 @@ class Model:
 
     def encode_texts(self, texts: Sequence[str]) -> Codes:
         return self.encode(self.lexicon.weigh(analyzer.terms_of(texts)))
-
-    def hidden(self, weighted: Weighted) -> NDArray[np.float32]:
-        """The first hidden layer's activations, from 0 to 1: richer features than either code."""
-        return self.network.hidden(weighted)
 
     def to_bytes(self) -> bytes:
         metadata = {"format": FORMAT, "analyzer": analyzer.VERSION, "name": self.name, "info": self.info}

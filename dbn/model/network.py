@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dbn.kernels.compiled import Array, arithmetic, int64
-from dbn.model.layers import Dense, activate, as_floats, padded, row_sums
+from dbn.kernels.compiled import Array, arithmetic
+from dbn.model.layers import Dense, activate, padded, row_sums, word_inputs
 from dbn.model.lexicon import Weighted
 
 # The length that a document's weighted terms are scaled to: enough to move a sigmoid off its middle.
@@ -45,9 +45,11 @@ class Vocabulary(NamedTuple):
 
     def inputs(self, weighted: Weighted) -> tuple[Array, Array, Array]:
         """The network's input as sparse rows: indptr, columns and values."""
-        if not len(self.columns):
-            return np.zeros_like(weighted.indptr), self.columns, self.emphasis
-        return _inputs(weighted.indptr, weighted.positions, weighted.counts, weighted.weights, *self)
+        indptr, positions = weighted.indptr, weighted.positions
+        if self.raw_counts:
+            counts, ones = weighted.counts.astype(np.float32), np.ones_like(self.emphasis)
+            return word_inputs(indptr, positions, counts, self.columns, ones, np.ones(1, np.float32), 0.0)
+        return word_inputs(indptr, positions, weighted.weights, self.columns, self.emphasis, _LEAD, INPUT_LENGTH)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +70,6 @@ class Network:
     @property
     def bits(self) -> int:
         return len(self.bits_tower[-1].bias)
-
-    def hidden(self, weighted: Weighted) -> NDArray[np.float32]:
-        """The first hidden layer's activations."""
-        sums = row_sums(*self.vocabulary.inputs(weighted), *self._padded_first)
-        return as_floats(activate(sums)[: len(sums), : len(self.bias)])
 
     def encode(self, weighted: Weighted) -> Codes:
         indptr, columns, values = self.vocabulary.inputs(weighted)
@@ -110,34 +107,8 @@ def _climb(activations: Array, tower: list[Dense]) -> Array:
 
 
 @arithmetic
-def _inputs(
-    indptr: Array, positions: Array, counts: Array, weights: Array, column_of: Array, emphasis: Array, raw_counts: bool
-) -> tuple[Array, Array, Array]:
-    """No more comes out than goes in. `column_of` and `emphasis` have every position, and position 0."""
-    ends = np.zeros(len(indptr), np.int64)
-    columns, values = np.empty(len(positions), np.int32), np.empty(len(positions), np.float32)
-    found = 0
-    for row in range(len(indptr) - 1):
-        start, squares = indptr[row], 0.0
-        for at in range(np.uint64(start), np.uint64(indptr[row + 1])):
-            # Every term is written, and only an input moves the end on: which it is would be a toss-up for a branch.
-            position = np.uint64(max(positions[at], 0))
-            lead = _LEAD[np.uint64(min(int64(at) - start, len(_LEAD) - 1))]
-            value = np.float32(counts[at]) if raw_counts else weights[at] * emphasis[position] * lead
-            columns[np.uint64(found)], values[np.uint64(found)] = column_of[position], value
-            found += (positions[at] | column_of[position]) >= 0
-        for at in range(np.uint64(ends[row]), np.uint64(found)):
-            squares += values[at] * values[at]
-        if squares > 0 and not raw_counts:
-            factor = np.float32(INPUT_LENGTH / np.sqrt(squares))
-            for at in range(np.uint64(ends[row]), np.uint64(found)):
-                values[at] *= factor
-        ends[row + 1] = found
-    return ends, columns[:found], values[:found]
-
-
-@arithmetic
 def _finish(vector_tops: Array, bit_tops: Array, vectors: Array, bits: Array, known: Array) -> None:
+    """All have a row for each of `known`, and the tops are at least as wide as the codes that they give."""
     for row in range(len(known)):
         if not known[row]:
             continue

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from dbn.model.layers import Dense, activate, as_floats, padded, row_sums
+from dbn.model.layers import Dense, activate, padded, row_sums
 
 
 @pytest.mark.parametrize("width", [16, 80, 336, 512])
@@ -28,7 +28,7 @@ def test_a_dense_layer_is_close_to_floats_and_cannot_overflow(inputs, outputs):
     sums = 3 * chance.standard_normal((7, inputs), np.float32)
     sums[0], sums[1] = 99 * np.sign(weight[:, 1]), -99 * np.sign(weight[:, 1])  # the largest sums there can be
     exact, activations = 1 / (1 + np.exp(-sums.astype(float))), activate(padded(sums, 1))
-    assert np.allclose(as_floats(activations)[:7, :inputs], exact, atol=1e-4)
+    assert np.allclose(activations[:7, :inputs] / 8192 + 0.5, exact, atol=1e-4)
     found = Dense.of(weight, bias).sums(activations)[:7, :outputs]
     assert np.allclose(found, exact @ weight + bias, atol=2e-4 * inputs)
 

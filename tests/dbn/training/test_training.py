@@ -107,7 +107,6 @@ def test_the_forward_pass_matches_torch(bags, recipe, device):
 
     model = Model(lexicon, net.export(vocabulary), {})
     codes = model.encode(weighted)
-    assert np.abs(model.hidden(weighted) - hidden.cpu().numpy()).max() < 0.02
     assert np.abs(codes.vectors - vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).max() < 0.01
     clear = np.abs(bits) > 0.01
     assert clear.mean() > 0.9 and (np.unpackbits(codes.bits, axis=1) == (bits > 0))[clear].all()
