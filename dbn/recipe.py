@@ -11,10 +11,10 @@ Progress = Callable[[str, int, int], None]
 
 MIN_DOCUMENTS = 100
 RECIPES = ("default", "classic")
+MAX_WIDTH = 4096
+MAX_DEPTH = 8
 
 _MAX_VOCABULARY = 200_000
-_MAX_WIDTH = 4096
-_MAX_DEPTH = 8
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,14 @@ class Recipe:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if not 1 <= len(self.layers) <= _MAX_DEPTH:
-            raise TrainingError(f"a network has 1 to {_MAX_DEPTH} hidden layers, not {len(self.layers)}")
+        if not 1 <= len(self.layers) <= MAX_DEPTH:
+            raise TrainingError(f"a network has 1 to {MAX_DEPTH} hidden layers, not {len(self.layers)}")
         for setting, value, least, most in (
             ("vocabulary", self.vocabulary, 10, _MAX_VOCABULARY),
-            ("dimensions", self.dimensions, 2, _MAX_WIDTH),
-            ("bits", self.bits, 8, _MAX_WIDTH),
+            ("dimensions", self.dimensions, 2, MAX_WIDTH),
+            ("bits", self.bits, 8, MAX_WIDTH),
             ("seed", self.seed, 0, 2**63 - 1),
-            *(("a layer's size", size, 2, _MAX_WIDTH) for size in self.layers + self.bits_layers),
+            *(("a layer's size", size, 2, MAX_WIDTH) for size in self.layers + self.bits_layers),
         ):
             if not least <= value <= most:
                 raise TrainingError(f"{setting} must be from {least} to {most:,}, not {value}")

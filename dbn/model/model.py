@@ -18,6 +18,7 @@ from dbn.model.network import Codes, Layer, Network, Vocabulary
 from dbn.model.ranking import Ranking
 from dbn.model.tensors import read
 from dbn.model.topics import Topics
+from dbn.recipe import MAX_DEPTH, MAX_WIDTH
 from dbn.text import analyzer
 from dbn.text.bags import Bags
 
@@ -26,6 +27,7 @@ __all__ = ["FORMAT", "Codes", "Model"]
 FORMAT = 2
 
 _METADATA_KEY = "nearkin"
+_LARGEST_WEIGHT = 1e9  # sums of larger ones could be infinite
 _TOWERS = ("vector", "bits")
 
 
@@ -81,9 +83,10 @@ class Model:
             metadata = json.loads(header["__metadata__"][_METADATA_KEY])
             for part, ours in (("format", FORMAT), ("analyzer", analyzer.VERSION)):
                 if metadata[part] not in range(1, ours + 1):
-                    raise ModelError(f"the model's {part} version is {metadata[part]}, and this release reads {ours}")
+                    found = str(metadata[part])[:20]
+                    raise ModelError(f"the model's {part} version is {found}, and this release reads {ours}")
             lexicon = Lexicon.from_tensors(_under(tensors, "lexicon."))
-            model = cls(lexicon, _network(tensors), metadata["info"], *_parts(tensors, lexicon))
+            model = cls(lexicon, _network(tensors), _info(metadata["info"]), *_parts(tensors, lexicon))
             if model.name != metadata["name"]:
                 raise ModelError(f"model {metadata['name']} is corrupt: its content hashes to {model.name}")
         except ModelError:
@@ -110,6 +113,14 @@ class Model:
             if part:
                 tensors |= {prefix + name: tensor for name, tensor in part.tensors().items()}
         return {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
+
+
+def _info(info: Any) -> dict[str, Any]:
+    """The name does not cover it, so what a later training reads of it is checked."""
+    kinds: dict[str, Any] = {"recipe": dict, "documents": int, "warm_starts": int, "teacher": dict | None}
+    if not isinstance(info, dict) or not all(isinstance(info[key], kinds[key]) for key in kinds.keys() & info):
+        raise ModelError("the model's description of its training is damaged")
+    return info
 
 
 def _under(tensors: dict[str, Array], prefix: str) -> dict[str, Array]:
@@ -163,8 +174,13 @@ def _check(lexicon: Lexicon, network: Network) -> None:
     for array, dtype, shape in expected:
         if array.dtype != dtype or array.shape != shape or not array.size:
             raise ModelError(f"the model has {array.dtype}{array.shape} where {np.dtype(dtype)}{shape} belongs")
-        if dtype is np.float32 and not np.isfinite(array).all():
-            raise ModelError("the model has NaN or infinite weights")
+        if dtype is np.float32 and not np.abs(array).max() <= _LARGEST_WEIGHT:
+            raise ModelError("the model has NaN or huge weights")
+    # Narrow layers are padded, so a small file could otherwise take much memory. A wide one's sums would overflow.
+    widths = [width, *(layer.bias.size for layer in network.vector_tower + network.bits_tower)]
+    if inputs > len(lexicon) or len(widths) > 2 * MAX_DEPTH + 2 or max(widths) > MAX_WIDTH:
+        sizes = f"{inputs:,} inputs, and {len(widths):,} layers up to {max(widths):,} wide"
+        raise ModelError(f"the model's network is larger than training makes one: {sizes}")
     if columns.max() >= inputs:
         raise ModelError(f"the model maps a word to input {columns.max()}, and has {inputs} inputs")
     if network.bits % 8:

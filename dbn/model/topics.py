@@ -13,6 +13,7 @@ from dbn.model.network import Codes
 from dbn.model.tensors import read, read_strings, to_json
 
 _VECTOR_SHARE = 1 / 3  # of a cosine between two places; the rest is the bits'
+_LEAST_TEMPERATURE = 1e-6
 _NAME_WORDS = 3
 _GROUP = 4096  # documents at a time, so that their unpacked bits stay in the cache
 
@@ -81,8 +82,10 @@ class Topics:
         """Raises ModelError unless the tensors are a whole set of topics."""
         centres, starts = read(tensors, "centres", np.float32, None, None), read(tensors, "starts", np.int64, None)
         temperature = float(read(tensors, "temperature", np.float64, 1)[0])
-        if starts[0] or np.diff(starts, append=len(centres)).min() < 1:
+        if starts[0] or starts.min() < 0 or np.diff(starts, append=len(centres)).min() < 1:
             raise ModelError(f"the {len(starts)} topics do not share out their {len(centres)} centres")
-        if temperature <= 0:
+        if np.abs(centres).max() > 1.001:
+            raise ModelError("the topics' centres are not unit vectors")
+        if temperature < _LEAST_TEMPERATURE:
             raise ModelError(f"the topics' temperature is {temperature}, and must be above zero")
         return cls(centres, starts, temperature, read_strings(tensors, "words", 2, len(starts)))

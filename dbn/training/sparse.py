@@ -72,11 +72,13 @@ class SparseMatrix:
         return self.values.new_zeros(len(self), self.inputs).scatter_add_(1, self.columns.long(), self.values)
 
     def times(self, matrix: Tensor) -> Tensor:
+        _require_rows(matrix, self.inputs)
         if self.compiled:
             return torch.from_numpy(_times(*_arrays(self.columns, self.values, matrix)))
         return torch.cat([self[block].dense() @ matrix for block in self._blocks()]).float()
 
     def transposed_times(self, matrix: Tensor) -> Tensor:
+        _require_rows(matrix, len(self))
         product = matrix.new_zeros(self.inputs, matrix.shape[1])
         if self.compiled:
             _add_transposed(*_arrays(self.columns, self.values, matrix, product))
@@ -101,12 +103,18 @@ class SparseMatrix:
         return (slice(start, start + _DENSE_BLOCK) for start in range(0, len(self), _DENSE_BLOCK))
 
 
+def _require_rows(matrix: Tensor, rows: int) -> None:
+    if len(matrix) != rows:
+        raise ValueError(f"the matrix has {len(matrix)} rows where {rows} belong")
+
+
 def _arrays(*tensors: Tensor) -> list[Array]:
     return [tensor.detach().contiguous().numpy() for tensor in tensors]
 
 
 @reordered
 def _pad_strongest(indptr: Array, columns: Array, values: Array, width: int) -> tuple[Array, Array]:
+    """A row gives at most `width` entries."""
     kept_columns = np.zeros((len(indptr) - 1, width), np.int32)
     kept_values = np.zeros((len(indptr) - 1, width), np.float32)
     for row in range(len(kept_values)):
@@ -119,6 +127,7 @@ def _pad_strongest(indptr: Array, columns: Array, values: Array, width: int) -> 
 
 @reordered
 def _times(columns: Array, values: Array, matrix: Array) -> Array:
+    """`matrix` has a row for each column."""
     product = np.zeros((len(values), matrix.shape[1]), np.float32)
     for row in range(len(values)):
         for place in range(values.shape[1]):
@@ -131,6 +140,7 @@ def _times(columns: Array, values: Array, matrix: Array) -> Array:
 
 @reordered
 def _add_transposed(columns: Array, values: Array, matrix: Array, product: Array) -> None:
+    """`matrix` has a row for each of `values`, and `product` one as wide for each column."""
     for row in range(len(values)):
         for place in range(values.shape[1]):
             value, column = values[row, place], columns[row, place]
@@ -141,6 +151,7 @@ def _add_transposed(columns: Array, values: Array, matrix: Array, product: Array
 
 @reordered
 def _descend(rate: float, columns: Array, values: Array, weight: Array, squares: Array, gradient: Array) -> None:
+    """`weight` and `squares` have a row for each column, `gradient` one for each of `values`: under 2^31 in all."""
     # Chain the entries of each column, so that a row of `weight` is read and written once.
     entries, width = values.reshape(-1), values.shape[1]
     last, previous = np.full(len(weight), -1, np.int32), np.empty(len(entries), np.int32)

@@ -18,19 +18,23 @@ MAX_IN_A_ROW = 3  # then a fresh start sheds what older collections left in the 
 
 def earlier_inputs(earlier: Model, lexicon: Lexicon, vocabulary: Vocabulary) -> Array:
     """For each input, the same word's input in the earlier network, or -1."""
-    columns = dict(zip(earlier.lexicon.words, earlier.network.vocabulary.columns.tolist(), strict=True))
-    return np.array([columns.get(lexicon.words[position], -1) for position in np.flatnonzero(vocabulary.columns >= 0)])
+    positions = earlier.lexicon.find([lexicon.words[position] for position in np.flatnonzero(vocabulary.columns >= 0)])
+    return np.append(earlier.network.vocabulary.columns, -1)[positions].astype(np.int64)
 
 
 def suits(earlier: Model, recipe: Recipe, documents: SparseMatrix, sources: Array) -> bool:
     """Whether the earlier model had this recipe and much the same collection."""
     if earlier.info.get("recipe") != recipe.describe() or not recipe.finetune_epochs:
         return False
+    network = earlier.network  # an imported model's description need not be true
+    sizes = [len(network.bias), *(len(layer.bias) for layer in network.vector_tower + network.bits_tower)]
+    if sizes != [*recipe.layers, recipe.dimensions, *recipe.bits_layers, recipe.bits]:
+        return False
     energy = documents.with_length(1)
     energy_by_input = energy.with_values(energy.values.square()).totals().cpu().numpy()
     return bool(
         earlier.info.get("warm_starts", MAX_IN_A_ROW) < MAX_IN_A_ROW
-        and len(documents) <= MAX_GROWTH * earlier.info["documents"]
+        and len(documents) <= MAX_GROWTH * earlier.info.get("documents", 0)
         and energy_by_input[sources < 0].sum() <= MAX_NEW_SHARE * len(documents)
     )
 

@@ -54,11 +54,13 @@ def evaluate(
 
 def load_corpus(settings: Settings, paths: list[str] | None, needed: Set[str] = frozenset()) -> tuple["Corpus", int]:
     """A sample of the files, or else of the store, and how many records were refused."""
+    from indexer.store import replay
     from indexer.store.store import Store
     from workers.evaluation.corpus import Corpus
 
     if not paths:
         with Store(settings) as store:
+            replay.require_caught_up(store, store.state)
             return Corpus.from_store(store, needed), 0
     reading = Reading(settings, paths)
     with progress() as report:

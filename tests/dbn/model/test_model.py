@@ -10,6 +10,7 @@ from safetensors.numpy import save
 from dbn.errors import ModelError
 from dbn.model import model as model_module
 from dbn.model.model import Model
+from dbn.model.network import Layer
 from dbn.training import train
 from tests.dbn.planted import TINY, planted, planted_bags
 
@@ -74,11 +75,21 @@ def test_weights_that_the_forward_pass_cannot_use_are_refused(model):
     stray = network.vocabulary._replace(columns=network.vocabulary.columns + 1)
     for change, message in (
         ({"bias": network.bias * np.nan}, "NaN"),
+        ({"scales": network.scales * np.float32(1e30)}, "huge"),
+        ({"bits_tower": (Layer(np.zeros((64, 64), np.float32), network.bias),) * 30}, "larger than training"),
         ({"vocabulary": stray}, "maps a word to input"),
         ({"vector_tower": network.vector_tower[1:]}, "belongs"),
     ):
         with pytest.raises(ModelError, match=message):
             Model(model.lexicon, replace(network, **change), {})
+
+
+@pytest.mark.parametrize("info", [[], {"recipe": "default"}, {"warm_starts": "1"}, {"documents": None}])
+def test_a_damaged_description_is_refused(model, info):
+    copy = model.with_parts(None, None)
+    copy.info = info
+    with pytest.raises(ModelError, match="description"):
+        Model.from_bytes(copy.to_bytes())
 
 
 def test_loading_and_judging_need_no_torch(model, tmp_path):
