@@ -1,6 +1,7 @@
 """How the signals' scores become one."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -46,6 +47,10 @@ class Fusion:
             Weights(0.4, 1.0, 0.4 * meaning, 1.2 * codes, alone, 0.22 * codes, 0.03, 0.0, 0.5, 0.8, 1.0),
             Weights(0.55, 1.35, 0.2 * meaning, 0.55 * codes, 0.6 * better, 0.032 * codes, 0.045, 0.025, 0.0, 0.1, 0.7),
         )
+
+    def scaled(self, names: Sequence[str], by: float) -> Self:
+        """With these weights for long probes, such as a stored document, multiplied."""
+        return replace(self, long=self.long._replace(**{name: by * getattr(self.long, name) for name in names}))
 
     def fuse(self, stems: int, terms: Array, meaning: Array, vector: Array, bits: Array) -> Array:
         """Scores from 0 to 1 for a probe with this many stems. Unrelated codes are at about a half.

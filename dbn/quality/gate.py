@@ -21,8 +21,8 @@ MAX_DOCUMENTS = 2000
 MIN_DOCUMENTS = 20  # fewer show nothing either way
 TOLERANCE = 0.04  # the share of the live model's agreement that a candidate may lose
 MIN_AGREEMENT = 0.05
+FEWEST_TO_COMPARE = 50  # below this, the standard error itself is too unsure
 
-_FEWEST_TO_COMPARE = 50  # below this, the standard error itself is too unsure
 _STANDARD_ERRORS = 2
 _MIN_SPREAD = 1e-4
 _LINKS = 5
@@ -33,10 +33,18 @@ _NAMES = {
     "bits": "bits neighbours",
     "ranked": "answers to documents",
     "ranked_short": "answers to short texts",
+    "picked": "answers, by what people picked,",
 }
 
 # From a model, queries, documents and k, to the rows that each query is answered with.
 Search = Callable[[Model, Bags, Bags, int], Array]
+
+
+class Picked(NamedTuple):
+    """Documents, and pairs of their rows: people who had the first picked the second."""
+
+    bags: Bags
+    pairs: Array
 
 
 class Verdict(NamedTuple):
@@ -45,7 +53,9 @@ class Verdict(NamedTuple):
     figures: dict[str, float]
 
 
-def judge(candidate: Model, live: Model | None, bags: Bags, search: Search | None = None) -> Verdict:
+def judge(
+    candidate: Model, live: Model | None, bags: Bags, search: Search | None = None, picked: Picked | None = None
+) -> Verdict:
     """Refuse a candidate whose codes are broken, or whose codes or ranking are surely worse than the live model's.
 
     It sees only what `bags` show: a topic that they lack can be forgotten unnoticed. Without `search` it sees only
@@ -67,18 +77,28 @@ def judge(candidate: Model, live: Model | None, bags: Bags, search: Search | Non
 
     def measure(model: Model) -> dict[str, Array]:
         found = {name: _places(search(model, each, seconds, _PLACES)) for name, each in questions.items() if search}
+        if picked and search:
+            found["picked"] = found_picks(model, picked, search)
         return _agreements(model.encode_bags(bags), yardstick) | found
 
     ours, theirs = measure(candidate), measure(live) if live else {}
     for prefix, agreements in (("", ours), ("live_", theirs)):
         figures |= {f"{prefix}{code}": round(float(each.mean()), 4) for code, each in agreements.items()}
     for code, each in ours.items():
-        if live and _surely_below(each - theirs[code], -TOLERANCE * abs(theirs[code].mean())):
+        if live and surely_below(each - theirs[code], -TOLERANCE * abs(theirs[code].mean())):
             scores = f"{each.mean():.3f} against {theirs[code].mean():.3f}"
             return Verdict(False, f"the candidate's {_NAMES[code]} are worse than the live model's: {scores}", figures)
-    if not live and all(_surely_below(each, MIN_AGREEMENT) for each in (ours["vector"], ours["bits"])):
+    if not live and all(surely_below(each, MIN_AGREEMENT) for each in (ours["vector"], ours["bits"])):
         return Verdict(False, "the candidate's neighbours are close to random", figures)
     return Verdict(True, "no worse than the live model" if live else "no live model, and the codes are sound", figures)
+
+
+def found_picks(model: Model, picked: Picked, search: Search) -> Array:
+    """For each document that has picks, the discounted gain of those among its answers, over how many they are."""
+    askers, queries, counts = np.unique(picked.pairs[:, 0], return_inverse=True, return_counts=True)
+    answers = search(model, picked.bags.take(askers), picked.bags, _PLACES + 1)
+    gains = 1 / np.log2(1 + (answers != askers[:, None]).cumsum(axis=1).clip(1))
+    return np.bincount(queries, ((answers[queries] == picked.pairs[:, 1:]) * gains[queries]).sum(axis=1)) / counts
 
 
 def find_fault(codes: Codes) -> str | None:
@@ -99,7 +119,7 @@ def _questions(bags: Bags) -> tuple[dict[str, Bags], Bags]:
     """Each kind of query, and the other halves, row by row."""
     firsts, seconds = halve_bags(bags, 0)
     rows = long_enough(firsts, seconds)[:_MAX_HALVED]
-    if len(rows) < _FEWEST_TO_COMPARE:
+    if len(rows) < FEWEST_TO_COMPARE:
         return {}, seconds
     firsts, seconds = firsts.take(rows), seconds.take(rows)
     return {"ranked": firsts, "ranked_short": openings(firsts)}, seconds
@@ -110,7 +130,7 @@ def _places(answers: Array) -> Array:
     return (answers == np.arange(len(answers))[:, None]) @ (1 / np.arange(1, answers.shape[1] + 1))
 
 
-def _surely_below(samples: Array, bound: float) -> bool:
+def surely_below(samples: Array, bound: float) -> bool:
     return bool(samples.mean() + _STANDARD_ERRORS * samples.std() / np.sqrt(len(samples)) < bound)
 
 
@@ -125,7 +145,7 @@ def _yardstick(bags: Bags) -> Array | None:
     links = np.zeros_like(cosines)
     nearest = np.argpartition(cosines, -_LINKS)[:, -_LINKS:]
     np.put_along_axis(links, nearest, np.take_along_axis(cosines, nearest, axis=1) > 0, axis=1)
-    if links.any(axis=1).sum() < _FEWEST_TO_COMPARE:
+    if links.any(axis=1).sum() < FEWEST_TO_COMPARE:
         return None
     links = links + links.T
     damping = links.sum(axis=1).clip(1) ** -0.5  # or a document that many link to would be everyone's kin

@@ -18,8 +18,10 @@ VECTOR_TEMPERATURE = 0.15
 BITS_TEMPERATURE = 0.2
 
 
-def learn_neighbours(run: Run, net: Net, documents: SparseMatrix, epochs: int, word_rate: float) -> None:
-    places = run.keep("places", lambda: neighbours.places(run, documents))
+def learn_neighbours(
+    run: Run, net: Net, documents: SparseMatrix, epochs: int, word_rate: float, picked: SparseMatrix | None
+) -> None:
+    places = run.keep("places", lambda: neighbours.places(run, documents, picked))
 
     def read(batch: Tensor) -> SparseMatrix:
         whole = documents[batch]

@@ -1,9 +1,11 @@
 """What the collection says about itself: which words tell topics apart, and which documents belong together."""
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from dbn.kernels.compiled import Array
 from dbn.training.run import Run
 from dbn.training.sparse import SparseMatrix
 
@@ -12,6 +14,7 @@ BROAD_SIZE = 20
 BROAD_POWER = 0.15  # flattens the weights nearly to presence or absence
 BROAD_SHARE = 0.45
 NEIGHBOURS = 15
+PICK_WEIGHT = 4  # of a picked document, beside a neighbour
 MATCHED_TERMS = 64  # a document's strongest, for finding its neighbours
 LATENT_WEIGHT = 0.15  # beside their cosine
 SPREADING_STEPS = 4
@@ -41,18 +44,31 @@ def topicality(run: Run, documents: SparseMatrix) -> Tensor:
     return scores
 
 
-def places(run: Run, documents: SparseMatrix) -> Tensor:
+def places(run: Run, documents: SparseMatrix, picked: SparseMatrix | None = None) -> Tensor:
     """A unit vector a document, whose cosines the codes learn to reproduce.
 
     It starts from two latent semantic spaces: one of the weighted words, which follows the subject, and one with the
     weights flattened, which follows the kind of document. To that it adds the average over a walk among the nearest
-    neighbours, which brings in the rare words that neither space can hold.
+    neighbours, which brings in the rare words that neither space can hold. What people `picked` are neighbours too.
     """
     broad = _latent(run, documents.with_values(documents.values**BROAD_POWER), (BROAD_SIZE,))
     latent = _blend(_latent(run, documents, LATENT_SIZES), broad, BROAD_SHARE)
     strongest = documents.with_length(1).strongest(MATCHED_TERMS)
-    spread = _spread(latent, nearest(run, latent, NEIGHBOURS, strongest, 1 / LATENT_WEIGHT))
+    graph = nearest(run, latent, NEIGHBOURS, strongest, 1 / LATENT_WEIGHT)
+    spread = _spread(latent, graph.beside(picked) if picked else graph)
     return _blend(latent, spread, SPREAD_SHARE)
+
+
+def graph_of(run: Run, pairs: Array, digests: Array) -> SparseMatrix | None:
+    """Pairs of digests as a graph over the documents that have these, or None if it would be empty."""
+    order = digests.argsort()
+    rows = order.take(digests[order].searchsorted(pairs), mode="clip")
+    if not len(rows := np.unique(rows[(digests[rows] == pairs).all(axis=1)], axis=0)):
+        return None
+    indptr, weights = rows[:, 0].searchsorted(np.arange(len(digests) + 1)), np.full(len(rows), PICK_WEIGHT, np.float32)
+    return SparseMatrix.from_compressed(indptr, rows[:, 1].astype(np.int32), weights, len(digests), NEIGHBOURS).to(
+        run.device
+    )
 
 
 def _blend(first: Tensor, second: Tensor, share: float) -> Tensor:

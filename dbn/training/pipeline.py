@@ -8,13 +8,14 @@ import numpy as np
 import torch
 
 from dbn.errors import ModelError, TrainingError
+from dbn.kernels.compiled import Array
 from dbn.model.lexicon import Lexicon
 from dbn.model.model import Model
 from dbn.model.ranking import Ranking
 from dbn.quality.gate import find_fault
 from dbn.recipe import MIN_DOCUMENTS, Progress, Recipe
 from dbn.text.bags import Bags
-from dbn.training import warm
+from dbn.training import neighbours, warm
 from dbn.training.autoencoder import learn_reconstruction
 from dbn.training.finetuning import learn_neighbours
 from dbn.training.lessons import Embeddings
@@ -40,6 +41,7 @@ def train(
     device: str = "auto",
     teacher: str = "none",
     embeddings: Embeddings | None = None,
+    pairs: Array | None = None,
     warm_start: Model | None = None,
     checkpoint: Path | None = None,
     progress: Progress | None = None,
@@ -50,13 +52,14 @@ def train(
     does after a kill. A checkpoint of other documents or another recipe is ignored. `warm_start` takes the place of
     pretraining if it had this recipe and much the same collection, and is ignored otherwise.
 
-    `teacher` is auto, a hub name, a folder or none. If it cannot be loaded, the model's `info` says why.
+    `teacher` is auto, a hub name, a folder or none. If it cannot be loaded, the model's `info` says why. `pairs`
+    has rows of two bags' digests, which people said are related.
     """
     started = time.monotonic()
     bags = _sample(bags, recipe)
-    fingerprint = hashlib.sha256(
-        bags.digests.tobytes() + f"{recipe} {warm_start and warm_start.name}".encode()
-    ).hexdigest()
+    pairs = np.zeros((0, 2), np.uint64) if pairs is None else pairs
+    settings = f"{recipe} {warm_start and warm_start.name}".encode()
+    fingerprint = hashlib.sha256(bags.digests.tobytes() + pairs.tobytes() + settings).hexdigest()
     run = Run(choose_device(device), recipe.seed, fingerprint, checkpoint, progress)
     lexicon = Lexicon.fit(bags)
     download = None if teacher == "none" else Download(choose_teacher(teacher, bags))
@@ -77,9 +80,13 @@ def train(
     if recipe.pretrain_epochs and not warm_starts:
         pretrain(run, net, documents, round(stretch * recipe.pretrain_epochs))
     if recipe.finetune_epochs:
-        finetune = learn_neighbours if recipe.objective == "neighbours" else learn_reconstruction
+        epochs = round(stretch * recipe.finetune_epochs)
         word_rate = WORD_RATE if recipe.pretrain_epochs else UNTRAINED_WORD_RATE
-        finetune(run, net, documents, round(stretch * recipe.finetune_epochs), word_rate)
+        if recipe.objective == "neighbours":
+            digests = bags.digests[np.diff(vocabulary.inputs(weighted)[0]) > 0]
+            learn_neighbours(run, net, documents, epochs, word_rate, neighbours.graph_of(run, pairs, digests))
+        else:
+            learn_reconstruction(run, net, documents, epochs, word_rate)
     if recipe.objective == "reconstruction" or not recipe.finetune_epochs:
         with torch.no_grad():
             net.centre_tops(documents)

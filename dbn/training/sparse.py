@@ -57,6 +57,11 @@ class SparseMatrix:
     def with_emphasis(self, emphasis: Tensor) -> Self:
         return self.with_values(self.values * emphasis[self.columns])
 
+    def beside(self, other: Self) -> Self:
+        """Their sum."""
+        columns, values = torch.cat([self.columns, other.columns], 1), torch.cat([self.values, other.values], 1)
+        return replace(self, columns=columns, values=values)
+
     def strongest(self, most: int) -> Self:
         values, kept = self.values.topk(min(most, self.values.shape[1]))
         return replace(self, columns=self.columns.gather(1, kept), values=values)

@@ -81,9 +81,13 @@ class Evaluation:
         self.corpus, self._device, self._progress = corpus, device, progress
         halves = [document.halves for document in corpus.documents if document.halves]
         labels = [document.label for document in corpus.documents]
+        picks = None if judgments else Judgments.from_picks(corpus)
+        judgments = judgments or picks
         judged = judgments.among(ids := [document.id for document in corpus.documents]) if judgments else []
         self.split = split = Split(corpus.bags, labels, halves, recipe.seed, judged)
         self._notes = _caveats(corpus, split, bool(halves))
+        if picks:
+            self._notes.append("The judgments are what people picked. No method was told of them.")
         if judgments and (absent := judgments.ids() - set(ids)):
             self._notes.append(
                 f"Judged ids that no document has were left out: {len(absent):,}, such as {min(absent)}."

@@ -1,18 +1,20 @@
 """The user's own word on what is related: for a document or a text, the ids that should answer it."""
 
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
-from dbn.evaluation.split import Judged
+from dbn.evaluation.split import MIN_QUERIES, Judged
 from dbn.text.analyzer import analyze
 from nearkin.readers import streams
 from nearkin.readers.delimited import DelimitedRows
 from nearkin.readers.source import MAX_RECORD_BYTES
 from nearkin.schema.errors import BadInput
+from workers.evaluation.corpus import Corpus
 
 MAX_QUERIES = 5000
 MAX_IDS = 10_000
@@ -55,6 +57,15 @@ class Judgments(NamedTuple):
         if not relevant:
             raise BadInput(f"{path} has no judgments: {_FORM}")
         return cls(relevant)
+
+    @classmethod
+    def from_picks(cls, corpus: Corpus) -> "Judgments | None":
+        """None if there are too few to tell anything."""
+        ids, relevant = {document.id for document in corpus.documents}, defaultdict(set)
+        for asker, chosen in sorted(corpus.picks):
+            if asker != chosen and asker in ids and chosen in ids and len(relevant) < MAX_QUERIES:
+                relevant[asker, ""].add(chosen)
+        return cls(relevant) if len(relevant) >= MIN_QUERIES else None
 
     def ids(self) -> set[str]:
         return set().union(*self.relevant.values(), (asker for asker, _ in self.relevant if asker))

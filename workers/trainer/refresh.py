@@ -7,12 +7,9 @@ from pathlib import Path
 
 import msgspec
 
-from dbn.kernels.compiled import Array
 from dbn.model.model import Model
 from dbn.quality import drift, gate
 from dbn.recipe import Progress
-from dbn.text.bags import Bags
-from indexer.search.standalone import search
 from indexer.store import changelog, embeddings
 from indexer.store.codes import bags_of
 from indexer.store.coordination import Attempt, Request
@@ -22,6 +19,7 @@ from indexer.store.registry import ModelRecord, Registry
 from indexer.store.store import Store
 from nearkin.schema.errors import NearkinError
 from workers.trainer.parts import find_labelled, with_parts
+from workers.trainer.picks import Picks, fit_fusion, partners, ranked
 
 _GATE_DOCUMENTS = 2000
 _FEWEST_HELD_OUT = 100
@@ -53,16 +51,18 @@ class Refresh:
         held_out = new[: min(_GATE_DOCUMENTS, len(new) // 8)] if len(new) // 8 >= _FEWEST_HELD_OUT else []
         # Copies are held out too, or the candidate would be judged on what it has seen.
         withheld = {record.digest for record in held_out}
-        sample = {r.id: r for r in new + self._store.sample(recipe.sample_size) if r.digest not in withheld}
+        drawn = self._store.sample(recipe.sample_size)
+        sample = {r.id: r for r in new + partners(self._store, drawn) + drawn if r.digest not in withheld}
         records = _shuffled(list(sample.values())[: recipe.sample_size])
         bags = bags_of(records)
-        embedded = Embeddings(embeddings.read(self._store))
+        picks, embedded = Picks.among(records, bags), Embeddings(embeddings.read(self._store))
         model = train(
             bags,
             recipe,
             device=device,
             teacher=wanted.teacher,
             embeddings=embedded,
+            pairs=picks.training,
             warm_start=self._live,
             checkpoint=checkpoint,
             progress=progress,
@@ -70,8 +70,11 @@ class Refresh:
         if embedded.used or wanted.teacher == "none":  # a teacher that failed may be back next time
             taught = {d: r for d, r in zip(bags.digests.tolist(), records, strict=True) if d in embedded.used}
             embeddings.replace(self._store, list(taught.values()), [embedded.used[digest] for digest in taught])
+        if picks.fitting:
+            model = fit_fusion(model, picks.fitting, progress)
         progress("judging", 0, 1)
-        record = self._judged(model, cause, held_out or records, drift.profile(model, bags, True), wanted.force)
+        profile = drift.profile(model, bags, trained_on=True)
+        record = self._judged(model, cause, held_out or records, profile, wanted.force, picks.judging)
         if not record.accepted and cause != "request":
             return record, model
         labelled = find_labelled(self._store, new + records, progress)
@@ -113,10 +116,16 @@ class Refresh:
         )
 
     def _judged(
-        self, model: Model, cause: str, records: Sequence[Record], profile: list[float], force: bool = False
+        self,
+        model: Model,
+        cause: str,
+        records: Sequence[Record],
+        profile: list[float],
+        force: bool = False,
+        picked: gate.Picked | None = None,
     ) -> ModelRecord:
         bags = bags_of(records[:_GATE_DOCUMENTS])
-        verdict = gate.judge(model, self._live, bags, _ranked)
+        verdict = gate.judge(model, self._live, bags, ranked, picked)
         if force and not verdict.accepted and gate.judge(model, None, bags).accepted:
             verdict = verdict._replace(accepted=True, reason=f"forced, although {verdict.reason}")
         return ModelRecord(
@@ -155,10 +164,6 @@ def _teacher(model: Model) -> str:
         case {"name": name, "trust": trust}:
             return f"{name}, trusted {trust}"
     return "none"
-
-
-def _ranked(model: Model, queries: Bags, documents: Bags, k: int) -> Array:
-    return search(model, queries, documents, k, ["ranked"], collapse=False)["ranked"]
 
 
 def _shuffled(records: list[Record]) -> list[Record]:
