@@ -12,7 +12,7 @@ from dbn.kernels.compiled import Array, brief
 SILENT = -1.0  # the score of a signal that has nothing to say of a pair
 SHORT_STEMS, LONG_STEMS = 14, 32  # a probe between the two gets a blend of both sets of weights
 
-_AS_GOOD_AS_TERMS = 0.75  # the trust in a teacher that is so
+_AS_GOOD_AS_TERMS = 0.8  # a teacher that is trusted more has done better than them
 
 
 class Weights(NamedTuple):
@@ -44,7 +44,7 @@ class Fusion:
         alone = meaning * (0.1 + 1.6 * teacher)
         better = max(0.0, teacher - _AS_GOOD_AS_TERMS) / (1 - _AS_GOOD_AS_TERMS)
         return cls(
-            Weights(0.4, 1.0, 0.4 * meaning, 1.2 * codes, alone, 0.22 * codes, 0.03, 0.0, 0.5, 0.8, 1.0),
+            Weights(0.4, 1.0, 0.4 * meaning, 1.2 * codes, alone, 0.1 * codes, 0.03, 0.0, 0.5, 0.8, 1.0),
             Weights(0.55, 1.35, 0.2 * meaning, 0.55 * codes, 0.6 * better, 0.032 * codes, 0.045, 0.025, 0.0, 0.1, 0.7),
         )
 

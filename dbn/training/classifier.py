@@ -14,8 +14,9 @@ from dbn.model.model import Model
 from dbn.model.network import quantize
 from dbn.recipe import Progress
 from dbn.text.bags import Bags
+from dbn.training.device import on_device
 from dbn.training.optimizer import Adam
-from dbn.training.run import Run, choose_device
+from dbn.training.run import Run
 from dbn.training.sparse import SparseMatrix
 
 MIN_EXAMPLES = 3  # of a category
@@ -53,10 +54,21 @@ def fit_classifier(
     """
     if len(labels) != len(bags):
         raise ValueError(f"there are {len(bags)} documents and {len(labels)} labels")
-    place = choose_device(device)
     bags, names, categories = _choose_examples(model, bags, labels, seed)
     if len(names) < 2:
         return None
+    return on_device(device, lambda place: _fit(place, model, bags, names, categories, seed, progress))[0]
+
+
+def _fit(
+    place: torch.device,
+    model: Model,
+    bags: Bags,
+    names: list[str],
+    categories: Array,
+    seed: int,
+    progress: Progress | None,
+) -> Classifier:
     lexicon = model.lexicon
     plain = np.ones(min(len(lexicon), MAX_WEIGHTS // padded(UNITS + len(names))), np.float32)
     documents = SparseMatrix.from_compressed(*inputs(lexicon.weigh(bags.terms), plain), len(plain), MAX_TERMS).to(place)

@@ -22,9 +22,9 @@ from dbn.training.teacher import KEY_BYTES, Teacher
 WORK = {"cpu": 6.4e12, "cuda": 4e14}
 READ_WORDS = 100  # of a bag, in order of first use: about as good as the text
 GENERAL_WORDS, OWN_WORDS = 20_000, 20_000
-TESTED_DOCUMENTS = 200
+TESTED_DOCUMENTS = 500
 
-_WORDS_SHARE, _TEST_SHARE = 0.22, 0.04  # of the work
+_WORDS_SHARE, _TEST_SHARE = 0.22, 0.07  # of the work
 _FEWEST_DOCUMENTS = 50
 _BOILERPLATE = 0.4  # a word with less than this share of the weight that its rarity would give it
 _AT_ONCE = 1000

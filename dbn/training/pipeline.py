@@ -3,6 +3,7 @@
 import hashlib
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,18 +12,20 @@ from dbn.errors import ModelError, TrainingError
 from dbn.kernels.compiled import Array
 from dbn.model.lexicon import Lexicon
 from dbn.model.model import Model
+from dbn.model.network import Network
 from dbn.model.ranking import Ranking
 from dbn.quality.gate import find_fault
 from dbn.recipe import MIN_DOCUMENTS, Progress, Recipe
 from dbn.text.bags import Bags
 from dbn.training import neighbours, warm
 from dbn.training.autoencoder import learn_reconstruction
+from dbn.training.device import on_device
 from dbn.training.finetuning import learn_neighbours
 from dbn.training.lessons import Embeddings
 from dbn.training.meaning import learn_meaning
 from dbn.training.net import Net
 from dbn.training.pretraining import pretrain
-from dbn.training.run import Run, choose_device
+from dbn.training.run import Run
 from dbn.training.teacher import Download, choose_teacher
 from dbn.training.vocabulary import choose_vocabulary, read
 
@@ -60,9 +63,31 @@ def train(
     pairs = np.zeros((0, 2), np.uint64) if pairs is None else pairs
     settings = f"{recipe} {warm_start and warm_start.name}".encode()
     fingerprint = hashlib.sha256(bags.digests.tobytes() + pairs.tobytes() + settings).hexdigest()
-    run = Run(choose_device(device), recipe.seed, fingerprint, checkpoint, progress)
     lexicon = Lexicon.fit(bags)
     download = None if teacher == "none" else Download(choose_teacher(teacher, bags))
+
+    def learn(place: torch.device) -> tuple[Network, Ranking, dict[str, Any]]:
+        run = Run(place, recipe.seed, fingerprint, checkpoint, progress)
+        network, info = _learn_network(run, recipe, lexicon, bags, pairs, warm_start)
+        ranking, taught = learn_meaning(run.unsaved(), Ranking.fit(lexicon, bags), bags, download, embeddings)
+        run.discard_checkpoint()
+        return network, ranking, info | {"losses": run.losses, "device": place.type, "teacher": taught}
+
+    (network, ranking, info), fault = on_device(device, learn)
+    info |= {"recipe": recipe.describe(), "seconds": round(time.monotonic() - started, 2), "gpu_fault": fault}
+    try:
+        model = Model(lexicon, network, info, ranking=ranking)
+    except ModelError as error:
+        raise TrainingError(f"training diverged: {error}") from error
+    checked = bags.take(np.arange(min(len(bags), _CHECKED_DOCUMENTS)))
+    if fault := find_fault(model.encode_bags(checked)):
+        raise TrainingError(f"training failed: the {fault}")
+    return model
+
+
+def _learn_network(
+    run: Run, recipe: Recipe, lexicon: Lexicon, bags: Bags, pairs: Array, warm_start: Model | None
+) -> tuple[Network, dict[str, Any]]:
     weighted = lexicon.weigh(bags.terms)
     vocabulary = choose_vocabulary(run, lexicon, weighted, recipe)
     run.report("choosing words", 1, 1)
@@ -90,26 +115,7 @@ def train(
     if recipe.objective == "reconstruction" or not recipe.finetune_epochs:
         with torch.no_grad():
             net.centre_tops(documents)
-    ranking, taught = learn_meaning(run.unsaved(), Ranking.fit(lexicon, bags), bags, download, embeddings)
-    run.discard_checkpoint()
-
-    info = {
-        "recipe": recipe.describe(),
-        "documents": len(documents),
-        "warm_starts": warm_starts,
-        "losses": run.losses,
-        "seconds": round(time.monotonic() - started, 2),
-        "device": run.device.type,
-        "teacher": taught,
-    }
-    try:
-        model = Model(lexicon, net.export(vocabulary), info, ranking=ranking)
-    except ModelError as error:
-        raise TrainingError(f"training diverged: {error}") from error
-    checked = bags.take(np.arange(min(len(bags), _CHECKED_DOCUMENTS)))
-    if fault := find_fault(model.encode_bags(checked)):
-        raise TrainingError(f"training failed: the {fault}")
-    return model
+    return net.export(vocabulary), {"documents": len(documents), "warm_starts": warm_starts}
 
 
 def _sample(bags: Bags, recipe: Recipe) -> Bags:

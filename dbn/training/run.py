@@ -22,14 +22,6 @@ CHECKPOINT_SECONDS = 5.0
 _WARM_UP = 0.1
 
 
-def choose_device(name: str) -> torch.device:
-    if name not in ("auto", "cpu", "cuda"):
-        raise TrainingError(f"there is no device {name!r}; choose auto, cpu or cuda")
-    if name == "cuda" and not torch.cuda.is_available():
-        raise TrainingError("the device is cuda, but torch finds no GPU; choose auto or cpu")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
-
-
 class Run:
     """Stages hold whatever they learn in tensors from `keep`, change them in place, and loop through `stage`.
 

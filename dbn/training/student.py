@@ -1,6 +1,7 @@
 """Distilling the teacher into a table with a vector for each word, whose weighted sum stands for a document."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -27,14 +28,25 @@ def distil(run: Run, documents: SparseMatrix, targets: Tensor, priors: Tensor, c
     graph = neighbours.nearest(run, targets, NEIGHBOURS, documents.strongest(neighbours.MATCHED_TERMS), TERMS_WEIGHT)
     targets = normalize(targets + NEIGHBOURS_WEIGHT / graph.values.shape[1] * graph.times(targets))
     axes = torch.linalg.eigh(targets.T @ targets).eigenvectors.flip(1)[:, :WIDTH]
-    targets, priors, width = normalize(targets @ axes), priors @ axes, axes.shape[1]
+    targets, priors = normalize(targets @ axes), priors @ axes
 
     used, columns = documents.columns.unique(return_inverse=True)
-    documents, seen = SparseMatrix(columns.int(), documents.values, len(used)), priors[used]
     learning = used[used < common].long()
-    # Each with its rate of learning, and the rate at which it shrinks.
-    own, gains = (priors.new_zeros(len(learning), size) for size in (width, 1))
+    documents = SparseMatrix(columns.int(), documents.values, len(used))
+    table, own, gains = fit(run, documents, targets, priors[used], len(learning))
+    with torch.no_grad():
+        own, gains = (each.new_zeros(common, each.shape[1]).index_copy(0, learning, each) for each in (own, gains))
+        return table(priors, own, gains)
+
+
+def fit(
+    run: Run, documents: SparseMatrix, targets: Tensor, priors: Tensor, learning: int
+) -> tuple[Callable[[Tensor, Tensor, Tensor], Tensor], Tensor, Tensor]:
+    """The rule that makes a table, and the own vectors and gains of the first `learning` words."""
+    width = targets.shape[1]
+    own, gains = (priors.new_zeros(learning, size) for size in (width, 1))
     reshaping, weighing = torch.eye(width, device=run.device), priors.new_zeros(width, 1)
+    # Each with its rate of learning, and the rate at which it shrinks.
     schedule = ((own, 0.035, 0.5), (gains, 0.08, 0.3), (reshaping, 0.005, 0), (weighing, 0.05, 0))
     optimizers = [Adam(run, f"distilling {i}", [each.requires_grad_()], 1e-4) for i, (each, *_) in enumerate(schedule)]
 
@@ -43,7 +55,7 @@ def distil(run: Run, documents: SparseMatrix, targets: Tensor, priors: Tensor, c
         return (priors @ reshaping + pad(own, rest)) * (priors @ weighing + pad(gains, rest)).exp()
 
     def step(batch: Tensor, steps_done: int, share: float) -> Tensor:
-        whole, rows = documents[batch], table(seen, own, gains)
+        whole, rows = documents[batch], table(priors, own, gains)
         inputs = whole.with_values(whole.values * (run.uniform(*whole.values.shape) >= DROPOUT))
         sums = inputs.times(rows.detach()).requires_grad_()
         loss = 1 - (normalize(sums, eps=1e-3) * targets[batch]).sum(1).mean()
@@ -55,7 +67,4 @@ def distil(run: Run, documents: SparseMatrix, targets: Tensor, priors: Tensor, c
         return loss.detach()
 
     run.stage("distilling", len(targets), BATCH, max(3, STEPS // math.ceil(len(targets) / BATCH)), step)
-    with torch.no_grad():
-        return table(
-            priors, *(each.new_zeros(common, each.shape[1]).index_copy(0, learning, each) for each in (own, gains))
-        )
+    return table, own, gains

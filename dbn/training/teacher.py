@@ -107,6 +107,8 @@ class Teacher:
             self._model.to(run.device)
             self.work_per_token = self._model.num_parameters(exclude_embeddings=True)
             probe = self._pooled(self.tokens(["what does this say"]))
+        except torch.OutOfMemoryError:
+            raise
         except Exception as error:  # nor has transformers
             raise TeacherError.of(error) from error
         self.dimensions = probe.shape[1]

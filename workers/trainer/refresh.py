@@ -128,6 +128,7 @@ class Refresh:
         verdict = gate.judge(model, self._live, bags, ranked, picked)
         if force and not verdict.accepted and gate.judge(model, None, bags).accepted:
             verdict = verdict._replace(accepted=True, reason=f"forced, although {verdict.reason}")
+        fault = cause != "import" and model.info.get("gpu_fault")
         return ModelRecord(
             name=model.name,
             created=time.time(),
@@ -136,7 +137,7 @@ class Refresh:
             documents=model.lexicon.documents,
             seconds=round(time.time() - self._started, 1),
             accepted=verdict.accepted,
-            reason=verdict.reason,
+            reason=verdict.reason + f"; trained on the CPU, as {fault}" * bool(fault),
             figures=verdict.figures,
             previous=self.live_name,
             entries=self.state.entries,
