@@ -33,7 +33,7 @@ def salience(indptr: Array, positions: Array, counts: Array, titled: Array, size
 
 def own_share(rows: Array, positions: Array, size: int) -> Array:
     """From 0 to 1, so that words which always come together weigh in a cosine as much as one does."""
-    kept = (positions >= 0) & (rows % (rows[-1] // _MOST_DOCUMENTS + 1) == 0)
+    kept = (positions >= 0) & (rows % (rows.max(initial=0) // _MOST_DOCUMENTS + 1) == 0)
     rows, positions = np.unique(rows[kept], return_inverse=True)[1], positions[kept]
     frequencies, shares = np.bincount(positions, minlength=size), np.ones(size)
     common = np.argsort(-frequencies, kind="stable")[: min(_MOST_COMPARED, (frequencies >= _FEWEST_TOGETHER).sum())]

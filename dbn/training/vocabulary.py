@@ -6,6 +6,7 @@ from dbn.errors import TrainingError
 from dbn.kernels.compiled import Array
 from dbn.model.lexicon import MIN_FREQUENCY, Lexicon, Weighted
 from dbn.model.network import Vocabulary
+from dbn.model.salience import own_share
 from dbn.recipe import MIN_DOCUMENTS, Recipe
 from dbn.training import neighbours
 from dbn.training.run import Run
@@ -22,12 +23,13 @@ def choose_vocabulary(run: Run, lexicon: Lexicon, weighted: Weighted, recipe: Re
     """Of the most frequent words, those that say most about the topics of the most documents."""
     candidates = np.flatnonzero(lexicon.frequencies <= MAX_SHARE * lexicon.documents)
     candidates = candidates[: max(CANDIDATES, recipe.vocabulary)]
-    documents = read(run, _vocabulary(lexicon, candidates, 1, raw_counts=False), weighted)
+    rows = np.repeat(np.arange(len(weighted.indptr) - 1), np.diff(weighted.indptr))
+    shares = own_share(rows, weighted.positions, len(lexicon))[candidates]  # or a footer would be a topic
+    documents = read(run, _vocabulary(lexicon, candidates, shares, raw_counts=False), weighted)
     scores = run.keep("topicality", lambda: neighbours.topicality(run, documents)).cpu().numpy()
     best = np.sort(np.argsort(-scores * lexicon.frequencies[candidates], kind="stable")[: recipe.vocabulary])
-    return _vocabulary(
-        lexicon, candidates[best], scores[best] ** neighbours.TOPICALITY_POWER, recipe.objective == "reconstruction"
-    )
+    emphasis = shares[best] * scores[best] ** neighbours.TOPICALITY_POWER
+    return _vocabulary(lexicon, candidates[best], emphasis, recipe.objective == "reconstruction")
 
 
 def read(run: Run, vocabulary: Vocabulary, weighted: Weighted) -> SparseMatrix:
@@ -43,7 +45,7 @@ def read(run: Run, vocabulary: Vocabulary, weighted: Weighted) -> SparseMatrix:
     return SparseMatrix.from_compressed(indptr, columns, values, words, MAX_TERMS).to(run.device)
 
 
-def _vocabulary(lexicon: Lexicon, positions: Array, emphasis: Array | float, raw_counts: bool) -> Vocabulary:
+def _vocabulary(lexicon: Lexicon, positions: Array, emphasis: Array, raw_counts: bool) -> Vocabulary:
     vocabulary = Vocabulary(np.full(len(lexicon), -1, np.int32), np.zeros(len(lexicon), np.float32), raw_counts)
     vocabulary.columns[positions], vocabulary.emphasis[positions] = np.arange(len(positions)), emphasis
     return vocabulary
