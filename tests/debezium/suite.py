@@ -131,6 +131,13 @@ def test_long_meta_values_that_an_update_leaves_alone_stay(table, connector):
     assert has_words(t.store, "1", "A\nplanets")
 
 
+def test_a_short_text_column_changes_beside_a_long_one(table):
+    t = table(", lead text", text_field="lead,body")
+    t.run(f"INSERT INTO T VALUES (1, 'Comets', '{long_text(0)}', 'ice')")
+    t.run("UPDATE T SET lead = 'ice and dust' WHERE id = 1; UPDATE T SET title = 'Tails' WHERE id = 1")
+    assert has_words(t.store, "1", f"Tails\nice and dust\n\n{long_text(0)}")
+
+
 def test_columns_are_filtered_by_what_they_mean(table):
     columns = {
         "price": ("numeric(8, 2)", "-12.50", -12.5),
