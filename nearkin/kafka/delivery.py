@@ -11,6 +11,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient, errors
@@ -28,6 +29,7 @@ PATIENCE_SECONDS = 30.0
 _BATCH_BYTES = 256 << 10
 _CODECS = ("zstd", "gzip", None)  # some services that speak Kafka's protocol lack the first
 _NO_SUCH_CODEC = errors.UnsupportedCompressionTypeError, errors.UnsupportedForMessageFormatError
+_POLICY_SECONDS = 10.0
 _PLACE_SECONDS = 0.05
 _KAFKA_DEFAULT_LIMIT = 1 << 20
 # More than Kafka's framing of one message, and about what its bookkeeping takes in memory.
@@ -86,6 +88,7 @@ class Delivery:
         self._producer: Producer | None = None
         self._admin: KafkaAdminClient | None = None
         self._closed = self._compacted = False
+        self._policy_expires = 0.0
         self._limit = 0  # unknown
         self._numbers = itertools.count()
         self._thread = _PerThread()
@@ -145,12 +148,13 @@ class Delivery:
             codecs = None
             while codecs is not self._codecs:
                 codecs, producer, number = self._codecs, self._sound_producer(), next(self._numbers)
-                headers, alone = self._headers(account), self._may_be_refused(message) or not self._codec_works
+                key, headers = self._key(event), self._headers(account)
+                alone = self._may_be_refused(message) or not self._codec_works
                 with self._settled:
                     self._pending[number] = message
                     self._pending_bytes += message.size
                 try:
-                    future = producer.send(self._topic, value, self._key(event), headers)
+                    future = producer.send(self._topic, value, key, headers)
                 except (errors.KafkaError, ValueError) as error:  # ValueError: the topic has just been deleted
                     self._settle(number, error)
                 else:
@@ -162,6 +166,10 @@ class Delivery:
     def _key(self, event: Event) -> bytes:
         """Compaction keeps a key's last event. Only a plain upsert or delete makes all before it count for nothing."""
         plain = (event.text is not None or event.deleted) and event.version is None and not event.keep_patches
+        if event.patch and not self._compacted and time.monotonic() > self._policy_expires:
+            with suppress(Unavailable, errors.KafkaError):  # the event's own delivery will tell
+                self._compacted = topics.may_be_compacted(broker.configuration(self._asked(), self._topic))
+            self._policy_expires = time.monotonic() + _POLICY_SECONDS
         if self._compacted and not plain:
             return event.id.encode() + KEY_END + secrets.token_hex(8).encode()
         return event.id.encode()
@@ -171,11 +179,14 @@ class Delivery:
             return [broker.NATIVE_HEADER]
         if time.monotonic() > account.place_expires:
             with broker.reaching(self._settings):
-                self._admin = self._admin or broker.connect_admin(self._settings)
-                broker.create_if_missing(self._admin, self._settings.events_topic)
-                account.place = topics.place_now(self._admin, self._settings.events_topic)
+                broker.create_if_missing(self._asked(), self._settings.events_topic)
+                account.place = topics.place_now(self._asked(), self._settings.events_topic)
             account.place_expires = time.monotonic() + _PLACE_SECONDS
         return [broker.NATIVE_HEADER, (topics.AFTER_HEADER, account.place)]
+
+    def _asked(self) -> KafkaAdminClient:
+        self._admin = self._admin or broker.connect_admin(self._settings)
+        return self._admin
 
     def _drain(self) -> None:
         """Wait for what was sent before the call, however busy other threads keep the producer."""
@@ -216,6 +227,7 @@ class Delivery:
             configuration = broker.configuration(admin, self._topic)
             self._limit = int(configuration.get("max.message.bytes", 0))
             self._compacted = topics.may_be_compacted(configuration)
+            self._policy_expires = time.monotonic() + _POLICY_SECONDS
             return broker.connect(
                 Producer,
                 self._settings,

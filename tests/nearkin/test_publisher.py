@@ -9,9 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.admin import ConfigResource
 
 from nearkin.kafka import delivery
-from nearkin.kafka.broker import NATIVE_HEADER, PARTITIONS, topic_id
+from nearkin.kafka.broker import NATIVE_HEADER, PARTITIONS, configuration, topic_id
 from nearkin.publisher import NotDelivered, Publisher, parse_receipt
 from nearkin.schema.errors import BadInput, NearkinError
 from nearkin.schema.events import MAX_TEXT_BYTES, Event
@@ -268,3 +269,14 @@ def test_on_a_compacted_topic_only_plain_events_share_a_key(publisher, kafka, to
     assert len(parse_receipt(publisher.flush())) == 1
     keys = [record.key for record in written(kafka, topic)]
     assert ([key == b"a" for key in keys], len(set(keys))) == ([True, False, False, False, True] * 2, 7)
+
+
+def test_a_connected_publisher_sees_compaction_turned_on(publisher, kafka, topic, monkeypatch):
+    monkeypatch.setattr(delivery, "_POLICY_SECONDS", 0)
+    publisher.patch("a", {"n": 1})
+    with kafka.admin() as admin:
+        admin.alter_configs([ConfigResource("topic", topic, {"cleanup.policy": "compact"})])
+        wait_until(lambda: configuration(admin, topic)["cleanup.policy"] == "compact")
+    publisher.patch("a", {"n": 2})
+    publisher.flush()
+    assert [record.key == b"a" for record in written(kafka, topic)] == [True, False]

@@ -225,7 +225,7 @@ class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             if "compact" in broker.configuration(self._admin, self._topic).get("cleanup.policy", ""):
                 self._check_compaction_at = math.inf
                 message = f"topic {self._topic} is compacted, so a patch under its document's key removes the document"
-                positions.report(self._store, f"{message} from Kafka: use a Publisher that has connected since")
+                positions.report(self._store, f"{message} from Kafka: give patches keys of their own")
 
     def _check(self) -> None:
         """An empty batch finds a Redis that was rewound, and steps over transaction markers, while no event comes."""
