@@ -11,6 +11,7 @@ It has no accounts and does not keep the files, as a real site would.
 
 from contextlib import suppress
 from html import escape
+from pathlib import PurePath
 from typing import Annotated
 from uuid import UUID, uuid4
 
@@ -45,7 +46,7 @@ def create_app() -> Litestar:
         except UnicodeDecodeError:
             raise ClientException("the file is not UTF-8 text") from None
         upload_id = uuid4()
-        publisher.add(upload_id, text, title=data.filename, meta={"public": True})
+        publisher.add(upload_id, text, title=PurePath(data.filename).stem, meta={"public": True})
         receipt = publisher.flush()  # from here on, the upload cannot be lost
         with suppress(Unavailable):
             client.wait(receipt, seconds=10)  # so that the uploader's next page already has its box

@@ -14,7 +14,7 @@ from indexer.index.rows import Rows
 
 _LINKS = 8
 _BUILD_WIDTH = 18  # narrow, since a wider search makes up for it at far less cost than a wider build
-_SEARCH_WIDTH = 48
+_SEARCH_WIDTH = 128
 _REMEMBERED_VECTORS = 20_000
 _MOST_CHANGED_SHARE = 0.002  # since a snapshot, for it to use the graph still
 _PAUSE_SECONDS = 0.00005
@@ -71,13 +71,13 @@ class Graph:
                     self._hnsw.mark_deleted(point)
                     self._points[point], self._size = False, self._size - 1
 
-    def nearest(self, vector: Array, size: int, effort: int, changes_seen: int) -> Array | None:
+    def nearest(self, vector: Array, size: int, changes_seen: int) -> Array | None:
         self._searches.append(None)  # before the check, as the writer sets its flag before its own
         try:
             if self._changing or size > self._size or self.changes - changes_seen > _MOST_CHANGED_SHARE * self._size:
                 return None
-            labels, _ = self._hnsw.knn_query(vector.view(np.int16), min(max(size, effort), self._size), num_threads=1)
-            points: Array = labels[0, :size].view(np.int64)
+            labels, _ = self._hnsw.knn_query(vector.view(np.int16), size, num_threads=1)
+            points: Array = labels[0].view(np.int64)
             if self._twins.keys().isdisjoint(listed := points.tolist()):
                 return points
             return np.array([row for point in listed for row in islice(self._twins.get(point, (point,)), size)])
@@ -116,7 +116,7 @@ class GraphView(NamedTuple):
     reached: int
     changes: int
 
-    def nearest(self, vector: Array, size: int, effort: int) -> Array | None:
+    def nearest(self, vector: Array, size: int) -> Array | None:
         """The rows at the `size` nearest points, or None if the graph cannot supply them now."""
-        rows = self.graph.nearest(vector, size, effort, self.changes)
+        rows = self.graph.nearest(vector, size, self.changes)
         return rows if rows is None or self.graph.reached == self.reached else rows[rows < self.reached]

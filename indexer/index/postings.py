@@ -16,7 +16,7 @@ from indexer.index.terms import RARE, TermRows, keys_of, weights_by_term
 
 SEGMENT_ROWS = 1 << 16  # so a row's number within its segment is a uint16
 _MOST_ENTRIES = (1 << 32) - 2  # a list's start is a value of the table
-_SIZE_RATIO = 4  # between a segment and the next
+_SIZE_RATIO, _SMALL_ROWS = 4, 8192  # between a small segment and the next. Larger ones wait to make a full one.
 FIRST, _TERMS, _SLOTS, _ROWS, _IMPACTS, _ENTRIES = range(6)
 
 
@@ -41,8 +41,9 @@ class Postings(NamedTuple):
         segments = list(self.segments)
         while (first := segments[-1].end if segments else 0) < end:
             last = min(end, (first // SEGMENT_ROWS + 1) * SEGMENT_ROWS)
-            ratio = SEGMENT_ROWS if last % SEGMENT_ROWS == 0 else _SIZE_RATIO
-            while first % SEGMENT_ROWS and first - segments[-1].first < ratio * (last - first):
+            while first % SEGMENT_ROWS and (
+                last % SEGMENT_ROWS == 0 or first - segments[-1].first < min(_SIZE_RATIO * (last - first), _SMALL_ROWS)
+            ):
                 first = segments.pop().first
             segments.append(Segment(first, last, *_invert(terms, leaders, first, last)))
         directory = [

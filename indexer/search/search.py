@@ -115,8 +115,12 @@ class Search:
 
     def _retrieve(self, width: int, depth: int) -> tuple[Array, Array, int]:
         """Candidates, how many unlisted copies each stands for, and how many of them came from crowds."""
-        snapshot, scope, alone = self._snapshot, self._scope, bool(self._alone)
-        found = [s.candidates(snapshot, p, scope, width, alone) for p in self._liked for s in self._signals.values()]
+        snapshot, scope, found = self._snapshot, self._scope, []
+        for probe in self._liked:
+            count = 0
+            for signal in self._signals.values():
+                found.append(signal.candidates(snapshot, probe, scope, width, count))
+                count += len(found[-1])
         candidates = collector.distinct(np.concatenate(found))
         rows, unlisted = snapshot.crowds.opened(candidates, scope.allowed, self._hidden, snapshot.rows.ties, depth)
         return rows, unlisted, len(rows) - len(candidates)

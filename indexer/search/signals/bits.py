@@ -10,16 +10,10 @@ from indexer.index.snapshot import Scope, Snapshot
 from indexer.search.probe import Probe
 
 _BLOCK = 256
-_SCANNED_UP_TO = 250_000
 
 
-def is_too_slow(scope: Scope, alone: bool) -> bool:
-    """Among many rows, more candidates by vector find as much as a scan of the bits, and sooner."""
-    return not alone and scope.size > _SCANNED_UP_TO
-
-
-def candidates(snapshot: Snapshot, probe: Probe, scope: Scope, width: int, alone: bool) -> Array:
-    if not probe.has_codes or is_too_slow(scope, alone):
+def candidates(snapshot: Snapshot, probe: Probe, scope: Scope, width: int, found: int) -> Array:
+    if found >= width or not probe.has_codes:
         return np.zeros(0, np.int64)
     rows, own = snapshot.rows, probe.rows.words[:, probe.row].copy()
     return nearest_bits(rows.words, rows.has_codes, rows.ties, scope.distinct, own, width)

@@ -12,13 +12,13 @@ from indexer.search.signals.bits import nearest_bits
 _SIFTED = 6  # times as many rows as are wanted are found by their signs alone
 
 
-def candidates(snapshot: Snapshot, probe: Probe, scope: Scope, width: int, alone: bool) -> Array:
+def candidates(snapshot: Snapshot, probe: Probe, scope: Scope, width: int, found: int) -> Array:
     """For short probes only: what is near a longer one in meaning shares terms with it too."""
     if probe.size > SHORT or not probe.rows.has_meaning[probe.row]:
         return np.zeros(0, np.int64)
     rows, signs = snapshot.rows, probe.rows.meaning_signs[:, probe.row].copy()
-    found = nearest_bits(rows.meaning_signs, rows.has_meaning, rows.ties, scope.distinct, signs, _SIFTED * width)
-    return found[np.lexsort((rows.ties[found], scores(snapshot, probe, found)))[-width:]]
+    near = nearest_bits(rows.meaning_signs, rows.has_meaning, rows.ties, scope.distinct, signs, _SIFTED * width)
+    return near[np.lexsort((rows.ties[near], scores(snapshot, probe, near)))[-width:]]
 
 
 def scores(snapshot: Snapshot, probe: Probe, rows: Array) -> Array:

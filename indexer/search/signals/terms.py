@@ -28,18 +28,18 @@ from indexer.search.probe import SHORT, Probe
 COSINE, BM25, COVER, NAMED, NAMES, BOTH = range(6)
 
 _FEWEST_ASKED, _MOST_ASKED = 48, 160
-_FEWEST_CANDIDATES = 64
-_ENTRIES_PER_CANDIDATE = 400
-_MORE_FOR_SHORT, _MOST_FOR_A_FILTER = 8, 8
+_FEWEST_CANDIDATES = 96
+_ENTRIES_PER_CANDIDATE = 500
+_MORE_FOR_SHORT, _MOST_FOR_A_FILTER = 4, 6
 _LARGEST_EFFORT_AT = 4_000_000
 _FOR_HAVING_IT = 96  # beside an impact of up to 255: a short probe wants all its terms, more than any one strongly
 _CACHE_LINE, _PREFETCHED_TERMS = 64, 192
 
 
-def candidates(snapshot: Snapshot, probe: Probe, scope: Scope, width: int, alone: bool) -> Array:
+def candidates(snapshot: Snapshot, probe: Probe, scope: Scope, width: int, found: int) -> Array:
     """Lists are longer in a larger collection, so more is read of them there, up to a bound."""
     rows, short = min(len(scope.allowed), _LARGEST_EFFORT_AT), probe.size <= SHORT
-    width = max(width, _FEWEST_CANDIDATES, math.isqrt(rows) // 4)
+    width = max(2 * width, _FEWEST_CANDIDATES, math.isqrt(rows) // 4)
     budget = max(width * _ENTRIES_PER_CANDIDATE, rows // 5)
     budget *= _MORE_FOR_SHORT if short else min(_MOST_FOR_A_FILTER, len(snapshot.alive) // max(scope.size, 1))
     asked, directory = min(max(_FEWEST_ASKED, probe.size // 3), _MOST_ASKED), snapshot.postings.directory

@@ -9,20 +9,19 @@ from dbn.model.fusion import SILENT
 from indexer.index.rows import VECTOR_LENGTH
 from indexer.index.snapshot import Scope, Snapshot
 from indexer.search.probe import Probe
-from indexer.search.signals import bits
 
-_FOR_BITS = 3  # times as many candidates, where they stand in for those by bits
-_EFFORT_ALONE = 128  # what the graph misses, the other signals mostly still find
 _ZERO = 1 << 31  # where a dot product starts, so that it is never negative
 
 
-def candidates(snapshot: Snapshot, probe: Probe, scope: Scope, width: int, alone: bool) -> Array:
-    """From the graph as far as it reaches, and from a scan beyond that. Filters are scanned: it is quicker."""
-    if not probe.has_codes:
+def candidates(snapshot: Snapshot, probe: Probe, scope: Scope, width: int, found: int) -> Array:
+    """From the graph as far as it reaches, and from a scan beyond that. Filters are scanned: it is quicker.
+
+    Beside enough candidates by terms, these would change one result in a hundred, for a third of a query's time.
+    """
+    if found >= width or not probe.has_codes:
         return np.zeros(0, np.int64)
     graph, rows, own = snapshot.graph, snapshot.rows, probe.rows.vectors[:, probe.row].copy()
-    width *= _FOR_BITS if bits.is_too_slow(scope, alone) else 1
-    linked = graph.nearest(own, width, _EFFORT_ALONE * alone) if graph and not scope.filtered else None
+    linked = graph.nearest(own, width) if graph and not scope.filtered else None
     start = graph.reached if graph and linked is not None else 0
     scanned = nearest_vectors(rows.vectors, rows.has_codes, rows.ties, scope.distinct, start, own, width)
     return scanned if linked is None else np.concatenate((linked[scope.distinct[linked]], scanned))

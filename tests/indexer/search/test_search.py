@@ -9,7 +9,6 @@ from indexer.index import writer
 from indexer.index.rows import VECTOR_LENGTH, make_rows
 from indexer.replica.follower import Follower
 from indexer.search import search as search_module
-from indexer.search.signals import bits as bits_signal
 from indexer.search.signals.bits import nearest_bits
 from indexer.search.signals.vector import nearest_vectors
 from indexer.store.live import usable_live_model
@@ -208,17 +207,15 @@ def test_the_graph_agrees_with_a_scan_after_deletes_and_with_a_tail(store, monke
     assert sum(map(len, shared)) >= 980
 
 
-def test_ranking_finds_as_much_without_the_bits_in_a_very_large_collection(large, monkeypatch):
+@pytest.mark.parametrize("words", [4, 60])
+def test_candidates_hold_nearly_all_that_scoring_every_document_finds(large, monkeypatch, words):
     def found():
-        return {(id, other) for id in (f"d{i}" for i in range(200)) for other in ids(large, id=id)}
+        texts = (" ".join(planted_text(number, seed=3).split()[:words]) for number in range(100))
+        return {(text, other) for text in texts for other in ids(large, text=text)}
 
-    with_bits = found()
-    with monkeypatch.context() as patch:
-        patch.setattr(search_module, "SCORE_ALL_UP_TO", COUNT)
-        exact = found()
-    monkeypatch.setattr(bits_signal, "_SCANNED_UP_TO", 100)
-    monkeypatch.delattr(bits_signal, "nearest_bits")
-    assert len(found() & exact) >= len(with_bits & exact) - 10 > 0.9 * len(exact)
+    gathered = found()
+    monkeypatch.setattr(search_module, "SCORE_ALL_UP_TO", COUNT)
+    assert len(gathered & found()) > 0.9 * len(found()) > 800
 
 
 METAS = {
