@@ -201,7 +201,7 @@ def _stem_hashes(bags: Bags, positions: Array, forms: Forms) -> tuple[Array, lis
 @kernel
 def first_positions(hashes: Array) -> Array:
     """A table from each hash to where it first stands. The earliest, which are the commonest, are found at once."""
-    slots = new_table(len(hashes))
+    slots = new_table(2 * len(hashes))
     for position in range(len(hashes)):
         if get(slots, hashes[position]) < 0:
             put(slots, hashes[position], position)

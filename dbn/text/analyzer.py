@@ -21,7 +21,7 @@ VERSION = 2
 READABLE = (1, 2)
 MAX_BAG_CHARACTERS = 24_000
 
-_CHARACTERS_AT_ONCE = 600_000
+_CHARACTERS_AT_ONCE = 1 << 20
 _LONGEST_PIECE = 1 << 17
 _MOST_COUNTED = 1 << 18  # distinct terms of a long text; later ones are left out
 _UNCAPPED = 1 << 32
@@ -61,9 +61,14 @@ def retitled(bag: bytes, old: str, new: str) -> bytes:
 
 def _run(texts: Sequence[str], titles: Titles, stored: bool) -> Tallied:
     """In portions that stay in the cache, so that memory does not grow with the batch."""
-    has_title = np.zeros(len(texts), np.bool_) if titles is None else np.fromiter(map(bool, titles), np.bool_)
+    has_title = (
+        np.zeros(len(texts), np.bool_) if titles is None else np.frombuffer(bytearray(map(bool, titles)), np.bool_)
+    )
     if titles is not None:
-        texts = [_under(title, text) if title else text for text, title in zip(texts, titles, strict=True)]
+        texts = [
+            (_parted(text, len(title)) if text.startswith(title) else f"{title}{_TITLE_END}{text}") if title else text
+            for text, title in zip(texts, titles, strict=True)
+        ]
     lengths = list(map(len, texts))
     if sum(lengths) <= _CHARACTERS_AT_ONCE and max(lengths, default=0) <= _LONGEST_PIECE:
         return _portion(texts, has_title, stored)
@@ -84,10 +89,9 @@ def _chained(offsets: Sequence[Array]) -> Array:
     return np.concatenate([[0], *(each[1:] - each[:-1] for each in offsets)]).cumsum()
 
 
-def _under(title: str, text: str) -> str:
-    if text.startswith(title) and (rest := _REST_OF_A_WORD.match(text, len(title))):
-        title, text = text[: rest.end()], text[rest.end() :]
-    return f"{title.replace(_TITLE_END, ' ')}{_TITLE_END}{text}"
+def _parted(text: str, title_length: int) -> str:
+    end = rest.end() if (rest := _REST_OF_A_WORD.match(text, title_length)) else title_length
+    return f"{text[:end]}{_TITLE_END}{text[end:]}"
 
 
 def _portion(texts: Sequence[str], has_title: Array, stored: bool) -> Tallied:

@@ -81,13 +81,15 @@ def tokenize(length: int, title_end: int, table: Array, tokens: Tokens) -> tuple
     spelt, inside = length, np.uint64(0)
     for window in range(0, length + 1, _WINDOW):
         found, inside = _find_edges(marks, window, min(window + _WINDOW, length + 1), edges, found, inside)
-        plain = run = 0
+        plain = run = title_runs = 0
         runs = found >> 1
+        while title_runs < runs and edges[2 * title_runs] < title_end:
+            title_runs += 1
         while run < runs:
             start, end = ends_of(spanned[np.uint64(run)])
             # A word that is broken at a line's end takes the rules on into the next run.
             if start >= done:
-                stop = runs if start >= title_end else run + 1
+                stop = title_runs if run < title_runs else runs
                 taken = _add_plain_runs(marks, spanned, run, stop, waiting, plain, spans, count)
                 run, plain, count = run + taken, plain + taken, count + taken
                 if run == stop:

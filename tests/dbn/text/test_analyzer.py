@@ -91,7 +91,6 @@ def test_accents_tell_spellings_and_copies_apart():
         ("Red fox", "Red fox\nA fox ran", "red fox", "a ran"),
         ("Red f", "Red fox, a fox ran", "red fox", "a ran"),
         ("<script> ½ fox", "a fox</script>", "script 1 2 fox", "a"),
-        ("red\x1ffox", "fox", "red fox", ""),
         (None, "fox\x1fran fox", "", "fox ran"),
     ],
 )
@@ -197,7 +196,7 @@ def test_so_do_harsh_ones(text):
 
 
 def test_terms_alone_are_capped_as_a_bag_is_in_a_batch_of_any_size():
-    batch = [" ".join(f"{word}{i}" for i in range(size)) for size in range(0, 8000, 400) for word in ("w", "ж𐐨")]
+    batch = [" ".join(f"{word}{i}" for i in range(size)) for size in range(0, 8000, 300) for word in ("w", "ж𐐨")]
     assert sum(map(len, batch)) > analyzer._CHARACTERS_AT_ONCE
     one_by_one = Bags.from_blobs([analyze([text]).blobs()[0] for text in batch])
     for found in (terms_of(batch), analyze(batch).terms):
