@@ -41,7 +41,7 @@ _LONGEST_PREFIX = 2
 _LONGEST_UNIT = 2  # m² is one word, and melatonin² has a footnote
 _LONGEST_INFLECTED_SYLLABLE = 3
 _ELIDED, _VOWELS = (sum(1 << ord(letter) - 97 for letter in letters) for letters in ("cdjlmnst", "aehiouy"))
-_SPACE, _TAB, _LINE_FEED, _RETURN, _DOT, _DASH, _PLUS, _S, _Q, _U = b" \t\n\r.-+squ"
+_SPACE, _TAB, _LINE_FEED, _RETURN, _DOT, _DASH, _PLUS, _UNDERSCORE, _S, _Q, _U = b" \t\n\r.-+_squ"
 _CLITICS = np.array([int.from_bytes(each, "big") for each in (b"s\0", b"d\0", b"m\0", b"ll", b"re", b"ve")])
 
 
@@ -107,8 +107,9 @@ def _compound(
             pair_end = spelt
         if not following:
             break
-        if joiner == AMPERSAND or (last == DIGIT and _kind(text, following, table) == DIGIT):
-            spelling[spelt] = text[at] if joiner == AMPERSAND else _DASH
+        spelt_out = joiner == AMPERSAND or text[np.uint64(at)] == _UNDERSCORE
+        if spelt_out or (last == DIGIT and _kind(text, following, table) == DIGIT):
+            spelling[spelt] = text[at] if spelt_out else _DASH
             spelt += 1
         at, after_apostrophe = following, apostrophe
     if parts > 2 and pair_end:  # Wi-Fi-enabled, COVID-19-related

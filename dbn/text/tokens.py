@@ -119,7 +119,9 @@ def _mark(narrow: Array, length: int, marks: Array) -> None:
         after_a_word, before_a_word = _may_be_in_a_word(before), _may_be_in_a_word(after)
         hyphen = ((own == _DASH) | (own == _UNDERSCORE)) & after_a_word
         odd_hyphen = hyphen & (within(after, _LINE_ENDS) | (within(before, DIGITS) & within(after, DIGITS)))
-        joiner = ((own == _TICK) | within(own, _AMPERSAND_OR_QUOTE)) & after_a_word & before_a_word
+        joiner = (
+            ((own == _UNDERSCORE) | (own == _TICK) | within(own, _AMPERSAND_OR_QUOTE)) & after_a_word & before_a_word
+        )
         decimal = ((own == _DOT) | (own == _COMMA)) & _may_be_a_digit(before) & _may_be_a_digit(after)
         dotted = (own == _DOT) & (before <= _SPACE) & before_a_word
         sign = ((own == _PLUS) | (own == _SHARP)) & after_a_word

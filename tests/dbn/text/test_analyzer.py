@@ -28,10 +28,10 @@ def bag(text):
     [
         ("The H100, and COVID-19.", "the h100 and covid 19 covid19"),
         ("version 3.5, 1,000 or 1-2; e-mail", "version 3.5 1,000 or 1 2 1-2 e mail email"),
-        ("RFC-9110-15 O_RDONLY --force", "rfc 9110 15 rfc9110 rfc9110-15 o rdonly ordonly force"),
+        ("RFC-9110-15 O_RDONLY --force", "rfc 9110 15 rfc9110 rfc9110-15 o rdonly o_rdonly force"),
         (
             "X-ray-like up_and_down face-to-face",
-            "x ray like xray xraylike up and down upand upanddown face to facetoface",
+            "x ray like xray xraylike up and down up_and_down face to facetoface",
         ),
         ("readFile HTTPServer URLs iPad", "read file readfile http server httpserver urls pad ipad"),
         ("utf8Decode ПолучитьДату", "utf8 decode utf8decode получить дату получитьдату"),
