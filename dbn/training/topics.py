@@ -1,7 +1,10 @@
 """Finds topics: clusters the codes, joins the clusters that use the same words, and picks the words of each."""
 
+import warnings
+
 import numpy as np
 from scipy import sparse
+from scipy.cluster.vq import kmeans2
 
 from dbn.errors import TrainingError
 from dbn.kernels.compiled import Array
@@ -39,13 +42,15 @@ def fit_topics(model: Model, bags: Bags, count: int | None = None, seed: int = 0
     uses = _uses(model.lexicon, weighted)[codes.known]
     count = count or min(DEFAULT_COUNT, max(2, len(points) // DOCUMENTS_PER_TOPIC))
 
-    trials = [_cluster(points, points[chance.integers(len(points), size=1)], count, chance) for _ in range(STARTS)]
+    seeds = min(count, len(np.unique(points.round(4), axis=0)))
+    trials = [_cluster(points, seeds, chance) for _ in range(STARTS)]
     centres, clusters, closeness = max(trials, key=lambda trial: trial[2])
     # k-means cuts a large subject into parts that a reader could not tell apart. They become one topic, and the
     # place that this frees goes to a new cluster.
     for spare in range(MAX_SPARE_CLUSTERS + 1):
-        if spare:
-            centres, clusters, closeness = _cluster(points, centres, count + spare, chance)
+        if spare and (odds := (1 - (centres @ points.T).max(0)).astype(float).clip(0)).max() > 1e-5:
+            added = points[chance.choice(len(points), p=odds / odds.sum())]
+            centres, clusters, closeness = _cluster(points, np.vstack([centres, added]), chance)
         groups, likeness = _join(_tellingness(uses, clusters), count)
         if likeness < ALIKE:
             break
@@ -80,23 +85,13 @@ def _unit(rows: Array) -> Array:
     return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
 
 
-def _cluster(points: Array, centres: Array, count: int, chance: np.random.Generator) -> tuple[Array, Array, float]:
-    """Spherical k-means from these centres plus greedy k-means++: centres, each point's one, and their mean cosine."""
-    seeds = list(centres)
-    distances = 1 - (centres @ points.T).max(0)
-    while len(seeds) < count and distances.max() > 1e-5:
-        odds = distances.clip(0).astype(float)
-        candidates = points[chance.choice(len(points), 5, p=odds / odds.sum())]
-        outcomes = np.minimum(distances, 1 - candidates @ points.T)
-        best = outcomes.sum(1).argmin()
-        seeds.append(candidates[best])
-        distances = outcomes[best]
-    centres = np.array(seeds)
-    for _ in range(ROUNDS):
-        cosines = points @ centres.T
-        clusters = np.unique(cosines.argmax(1), return_inverse=True)[1]  # an empty cluster goes
-        centres = _unit(_membership(clusters) @ points)
-    return centres, clusters, float(cosines.max(1).mean())
+def _cluster(points: Array, start: Array | int, chance: np.random.Generator) -> tuple[Array, Array, float]:
+    """k-means from these centres, or from so many: unit centres, each point's one, and their mean cosine."""
+    with warnings.catch_warnings(action="ignore"):  # of an empty cluster, which goes
+        found = kmeans2(points, start, ROUNDS, minit="++" if isinstance(start, int) else "matrix", rng=chance)[1]
+    clusters = np.unique(found, return_inverse=True)[1]
+    centres = _unit(_membership(clusters) @ points)
+    return centres, clusters, float((points * centres[clusters]).sum(1).mean())
 
 
 def _tellingness(uses: sparse.csr_array, clusters: Array) -> Array:
