@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 USUAL = ["encoding", "hamming", "ingest", "queries", "freshness", "fitting"]
-LONGER = ["switching", "drift", "scale", "interfaces", "scores", "quality"]
+LONGER = ["switching", "drift", "scale", "interfaces", "scores", "quality", "judged", "concurrency"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", help=f"by default {', '.join(USUAL)}; also {', '.join(LONGER)}")

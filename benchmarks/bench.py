@@ -56,7 +56,8 @@ class Bench(ExitStack):
             return Model.from_bytes(self._model_file.read_bytes())
         from dbn.training import train
 
-        model = train(analyze([doc["text"] for doc in self.abstracts]), Recipe())
+        bags = analyze([doc["text"] for doc in self.abstracts], [doc.get("title") for doc in self.abstracts])
+        model = train(bags, Recipe(), teacher="auto")
         if self._model_file:
             self._model_file.write_bytes(model.to_bytes())
         return model

@@ -13,8 +13,8 @@ _SIFTED = 6  # times as many rows as are wanted are found by their signs alone
 
 
 def candidates(snapshot: Snapshot, probe: Probe, scope: Scope, width: int, found: int) -> Array:
-    """For short probes only: what is near a longer one in meaning shares terms with it too."""
-    if probe.size > SHORT or not probe.rows.has_meaning[probe.row]:
+    """Only where meaning counts by itself. For a long probe it usually just reorders the matches by terms."""
+    if (probe.size > SHORT and not snapshot.ranking.fusion.long.meaning) or not probe.rows.has_meaning[probe.row]:
         return np.zeros(0, np.int64)
     rows, signs = snapshot.rows, probe.rows.meaning_signs[:, probe.row].copy()
     near = nearest_bits(rows.meaning_signs, rows.has_meaning, rows.ties, scope.distinct, signs, _SIFTED * width)
