@@ -9,6 +9,8 @@ import numpy as np
 from dbn.errors import ModelError
 from dbn.kernels.compiled import Array
 
+_LARGEST = np.float64(1e9)
+
 
 def to_json(value: object) -> Array:
     return np.frombuffer(json.dumps(value, ensure_ascii=False).encode(), np.uint8)
@@ -23,8 +25,8 @@ def read(tensors: Mapping[str, Array], name: str, dtype: type, *shape: int | Non
     if array.dtype != dtype or not fits or not array.size:
         wanted = f"{np.dtype(dtype)}{shape}".replace("None", "any")
         raise ModelError(f"the tensor {name} is {array.dtype}{array.shape} where {wanted} belongs")
-    if array.dtype.kind == "f" and not np.isfinite(array).all():
-        raise ModelError(f"the tensor {name} has NaN or infinite values")
+    if array.dtype.kind == "f" and not (np.abs(array) <= _LARGEST).all():
+        raise ModelError(f"the tensor {name} has NaN or infinite values, or ones so large that a sum would be")
     return np.ascontiguousarray(array)
 
 

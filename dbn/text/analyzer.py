@@ -21,7 +21,7 @@ VERSION = 2
 READABLE = (1, 2)
 MAX_BAG_CHARACTERS = 24_000
 
-_CHARACTERS_AT_ONCE = 1 << 20
+_BYTES_AT_ONCE = 1 << 20
 _LONGEST_PIECE = 1 << 17
 _MOST_COUNTED = 1 << 18  # distinct terms of a long text; later ones are left out
 _UNCAPPED = 1 << 32
@@ -61,25 +61,26 @@ def retitled(bag: bytes, old: str, new: str) -> bytes:
 
 def _run(texts: Sequence[str], titles: Titles, stored: bool) -> Tallied:
     """In portions that stay in the cache, so that memory does not grow with the batch."""
-    has_title = (
-        np.zeros(len(texts), np.bool_) if titles is None else np.frombuffer(bytearray(map(bool, titles)), np.bool_)
-    )
+    has_title = np.zeros(len(texts), np.bool_)
     if titles is not None:
+        has_title = np.frombuffer(bytearray(map(bool, titles)), np.bool_)
         texts = [
             (_parted(text, len(title)) if text.startswith(title) else f"{title}{_TITLE_END}{text}") if title else text
             for text, title in zip(texts, titles, strict=True)
         ]
-    lengths = list(map(len, texts))
-    if sum(lengths) <= _CHARACTERS_AT_ONCE and max(lengths, default=0) <= _LONGEST_PIECE:
+    if len(texts) <= 1 and sum(map(len, texts)) <= _LONGEST_PIECE:
         return _portion(texts, has_title, stored)
-    is_long, ends = np.array(lengths) > _LONGEST_PIECE, np.cumsum(lengths)
-    cuts = (np.flatnonzero(np.diff(ends // _CHARACTERS_AT_ONCE) | is_long[:-1] | is_long[1:]) + 1).tolist()
+    lengths, is_ascii = np.fromiter(map(len, texts), np.int64), np.frombuffer(bytes(map(str.isascii, texts)), np.bool_)
+    is_long, ends = lengths > _LONGEST_PIECE, np.where(is_ascii, lengths, 4 * lengths).cumsum()
+    cuts = (np.flatnonzero(np.diff(ends // _BYTES_AT_ONCE) | is_long[:-1] | is_long[1:]) + 1).tolist()
     portions = [
         _long(texts[first], has_title[first])
         if is_long[first]
         else _portion(texts[first:end], has_title[first:end], stored)
         for first, end in pairwise([0, *cuts, len(texts)])
     ]
+    if len(portions) == 1:
+        return portions[0]
     data, bag_offsets, indptrs, *columns = zip(*portions, strict=True)
     hashes, counts, exact, titled = map(np.concatenate, columns)
     return np.concatenate(data), _chained(bag_offsets), _chained(indptrs), hashes, counts, exact, titled

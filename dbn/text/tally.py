@@ -13,6 +13,7 @@ from dbn.text.tokens import read, room_for, tokenize
 MAX_TERM_LENGTH = 64
 TITLE_END = 0x1F
 
+_USUAL_TERMS = 1024  # in a bag, at most
 _MOST_SLOTS_ASKED = 1 << 16  # a sparser table is quicker only while it stays in the cache
 
 # The packed bags and their offsets, and then the fields of `Terms`.
@@ -39,11 +40,11 @@ def tally_texts(
     for offsets in (narrow_offsets, wide_offsets):
         for i in range(len(offsets) - 1):
             longest = max(longest, offsets[i + 1] - offsets[i])
-    tokens, most = room_for(longest), total // 6
+    tokens, most = room_for(longest), min(total // 6, documents * _USUAL_TERMS)
     text, spelling, spans, own_hashes = tokens.text, tokens.spelling, tokens.spans, tokens.hashes
     hashes, exact, counts = np.empty(most, np.uint32), np.empty(most, np.uint32), np.empty(most, np.uint16)
     titled, tallies = np.empty(most, np.bool_), np.empty(len(own_hashes), np.uint32)
-    data = np.empty(total * stored, np.uint8)
+    data = np.empty(6 * most * stored, np.uint8)
     offsets, indptr = np.zeros(documents + 1, np.int64), np.zeros(documents + 1, np.int64)
     numbers, slots = new_table(0), np.empty(len(own_hashes), np.uint64)
     narrow_done = packed = found = 0

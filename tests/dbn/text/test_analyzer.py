@@ -197,7 +197,7 @@ def test_so_do_harsh_ones(text):
 
 def test_terms_alone_are_capped_as_a_bag_is_in_a_batch_of_any_size():
     batch = [" ".join(f"{word}{i}" for i in range(size)) for size in range(0, 8000, 300) for word in ("w", "ж𐐨")]
-    assert sum(map(len, batch)) > analyzer._CHARACTERS_AT_ONCE
+    assert sum(map(len, batch)) > analyzer._BYTES_AT_ONCE
     one_by_one = Bags.from_blobs([analyze([text]).blobs()[0] for text in batch])
     for found in (terms_of(batch), analyze(batch).terms):
         assert all(np.array_equal(a, b) for a, b in zip(found, one_by_one.terms, strict=True))
