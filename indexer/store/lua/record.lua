@@ -35,10 +35,10 @@ local function split(record)
   }
 end
 
--- `newest` is the highest version of the document or of any patch.
+-- `newest` is the highest version of the document or of any patch. Its merged meta takes `at_most` so many bytes.
 local function read_stored(record, live)
   local document = split(record)
-  document.live, document.newest = live, document.version
+  document.live, document.newest, document.at_most = live, document.version, #record - #document.bag
   for key, patch in pairs(document.patches) do
     assert(type(key) == 'string' and #patch == 2 and type(patch[2]) == 'string')
     local version = unstamp(patch[1])

@@ -34,32 +34,51 @@ local function measure(document)
   document.size, document.removed = size, removed
 end
 
--- Its work is that of the keys that it names, once the document has been measured.
-local function patch(document, event, limit)
-  if document.damaged or not pcall(measure, document) then return nil, {'damaged', 0} end
-  local explicit = event.version ~= ''
-  local version = explicit and event.version or document.newest
-  if older(version, document.version) or (version == '' and not document.live) then return nil end
-  local own, size, removed, taken = document.own, document.size, document.removed, {}
+-- The entries that a patch changes, with false for those that it drops.
+local function entries_of(document, event, version)
+  local entries, explicit = {}, event.version ~= ''
   for key, value in pairs(event.patches) do
     local old = document.patches[key]
     local old_version, old_mark = unstamp(old and old[1] or '=')
     local ties = version == old_version and version ~= ''
     if not (older(version, old_version) or (ties and explicit and old_mark == '+')) then
       local mark = explicit and '' or ties and old_mark ~= '=' and '+' or '='
-      local idle = value == 'null' and version == '' and not own[key]  -- no late event could bring the key back
-      taken[key] = not idle and {version .. mark, value}
-      local adds, removes = weigh(own, key, not idle and value)
-      local added, was_removed = weigh(own, key, old and old[2])
-      size, removed = size + adds - added, removed + removes - was_removed
+      local idle = value == 'null' and version == '' and not own_meta(document)[key]  -- no late event could set it
+      entries[key] = not idle and {version .. mark, value}
     end
   end
-  -- An earlier release may have stored more than the limit, and a patch may still bring that down.
-  if size > math.max(limit, document.size) then return nil, {'meta', size} end
-  if removed > math.max(limit, document.removed) then return nil, {'removed', removed} end
-  for key, entry in pairs(taken) do document.patches[key] = entry or nil end
+  return entries
+end
+
+-- Counts the entries in, or returns why not. An earlier release may have stored more, which may still come down.
+local function make_room(document, entries, limit)
+  measure(document)
+  local size, removed = document.size, document.removed
+  for key, entry in pairs(entries) do
+    local adds, removes = weigh(document.own, key, entry and entry[2])
+    local added, was_removed = weigh(document.own, key, document.patches[key] and document.patches[key][2])
+    size, removed = size + adds - added, removed + removes - was_removed
+  end
+  if size > math.max(limit, document.size) then return {'meta', size} end
+  if removed > math.max(limit, document.removed) then return {'removed', removed} end
+  document.size, document.removed = size, removed
+end
+
+-- Its work is that of the keys that it names. Only a document near the limit is measured, and that once.
+local function patch(document, event, limit)
+  if document.damaged then return nil, {'damaged', 0} end
+  local version = event.version ~= '' and event.version or document.newest
+  if older(version, document.version) or (version == '' and not document.live) then return nil end
+  local readable, entries = pcall(entries_of, document, event, version)
+  local refusal
+  document.at_most = (document.at_most or math.huge) + #event.packed
+  if readable and (document.size or document.at_most > limit) then
+    readable, refusal = pcall(make_room, document, entries, limit)
+  end
+  if not readable or refusal then return nil, readable and refusal or {'damaged', 0} end
+  for key, entry in pairs(entries) do document.patches[key] = entry or nil end
   if older(document.newest, version) then document.newest = version end
-  document.size, document.removed, document.packed = size, removed, nil
+  document.packed = nil
   return document
 end
 
