@@ -39,6 +39,8 @@ def status(
         ("stale", f"{counted(now.stale, 'event')} came too late to change anything"),
         ("trainer", "running" if now.trainer_running else "not running"),
     ]
+    if now.teacher:
+        rows.insert(3, ("teacher", now.teacher))
     if now.kafka:
         rows += [("kafka", f"{now.kafka}, topic {store.settings.events_topic}"), ("lag", counted(now.lag, "event"))]
     if now.training:

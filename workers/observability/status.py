@@ -22,6 +22,7 @@ class Status(msgspec.Struct, kw_only=True):
     collection: str
     documents: int
     model: str | None
+    teacher: str | None
     lag: int
     refusals: int
     stale: int
@@ -51,6 +52,7 @@ def status_of(settings: Settings, store: Store) -> Status:
         collection=settings.collection,
         documents=store.count(),
         model=live,
+        teacher=next((record.teacher or None for record in Registry(store).records() if record.name == live), None),
         lag=lag,
         refusals=state.total("refused"),
         stale=state.total("stale"),
