@@ -7,7 +7,7 @@ UV := .cache/uv/bin/uv
 NEED := @sh ops/system-packages.sh
 INSTALL := $(UV) pip install --python .venv --constraints requirements.lock
 
-.PHONY: run test test-bounds test-debezium test-brokers test-redis fuzz lint bench chaos kafka lock servers
+.PHONY: run test test-bounds test-debezium test-brokers test-redis test-images fuzz lint bench chaos kafka lock servers
 
 run: .venv/.all  ## the demo; or your own documents, with DOCS=path
 	$(BIN)/nearkin demo $(if $(DOCS),"$(DOCS)") $(ARGS)
@@ -29,6 +29,10 @@ test-brokers: .venv/.dev servers  ## compaction, the least ACLs, damage on disk,
 
 test-redis: .venv/.dev servers  ## failovers, Sentinel and the least account; TEST_REDIS_SERVER names another server
 	$(BIN)/python -m pytest tests/indexer/store tests/indexer/store/suite.py $(ARGS)
+
+test-images: .venv/.dev servers  ## both images under buildah, as root; CPU_LEVELS=avx2 builds fewer kernels
+	$(NEED) buildah mmdebstrap
+	$(BIN)/python -m pytest tests/images/suite.py $(ARGS)
 
 fuzz: .venv/.dev  ## our own parsers, on hostile input: make fuzz ARGS="--minutes 60"
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.cache/bounds $(BIN)/python -m tests.fuzz $(ARGS)

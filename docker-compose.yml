@@ -18,6 +18,8 @@ x-role: &role
   <<: *service
   build: { context: ., dockerfile: ops/Dockerfile, target: server }
   init: true
+  read_only: true
+  tmpfs: [/tmp]
   stop_grace_period: 60s
   depends_on:
     kafka: { condition: service_healthy }
@@ -30,7 +32,10 @@ x-settings: &settings
   NEARKIN_HOST: 0.0.0.0
   # Passed on where .env sets them.
   NEARKIN_COLLECTION:
+  NEARKIN_DELETE_MEMORY_DAYS:
   NEARKIN_TOPIC:
+  NEARKIN_DEAD_LETTER_TOPIC:
+  NEARKIN_SCHEMA_REGISTRY:
   NEARKIN_ID_FIELD:
   NEARKIN_TEXT_FIELD:
   NEARKIN_TITLE_FIELD:
@@ -38,12 +43,15 @@ x-settings: &settings
   NEARKIN_VERSION_FIELD:
   NEARKIN_META_FIELDS:
   NEARKIN_ENVELOPE:
+  NEARKIN_KEY_FORMAT:
   NEARKIN_RETRAIN_HOURS:
   NEARKIN_RECIPE:
+  NEARKIN_TEACHER:
   NEARKIN_VOCABULARY:
   NEARKIN_LAYERS:
   NEARKIN_DIMENSIONS:
   NEARKIN_BITS:
+  NEARKIN_TOPICS:
 
 # The images have no curl.
 x-probe: &probe |
@@ -135,6 +143,7 @@ services:
     environment:
       <<: *settings
       NEARKIN_METRICS_PORT: 8402
+      HF_HOME: /var/lib/nearkin/huggingface # in the volume, so that the teacher is downloaded once
     volumes: ["checkpoints:/var/lib/nearkin"]
     healthcheck:
       <<: *checks
@@ -146,6 +155,7 @@ services:
     environment:
       <<: *settings
       NEARKIN_PORT: 8400
+      NEARKIN_CORS_ORIGINS:
       NEARKIN_READ_KEY: ${NEARKIN_READ_KEY:?set it in .env}
       NEARKIN_WRITE_KEY: ${NEARKIN_WRITE_KEY:?set it in .env}
     ports: ["127.0.0.1:${SERVE_PORT:-8400}:8400"]

@@ -24,6 +24,7 @@ def main() -> None:
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
     parser.add_argument("--recipe", choices=RECIPES, default="default")
     parser.add_argument("--documents", type=int, help="recombine the corpus into so many documents")
+    parser.add_argument("--teacher", default="none", help="auto, a hub name or a folder; its time is a stage apart")
     args = parser.parse_args()
     real = read(args.corpus, "train")
     texts = (doc["text"] for doc in recombined(real, args.documents or len(real)))
@@ -41,9 +42,10 @@ def main() -> None:
         nonlocal last
         spent[stage] = spent.get(stage, 0) - last + (last := time.perf_counter())
 
-    model = train(bags, recipe, device=args.device, progress=progress)
+    model = train(bags, recipe, device=args.device, teacher=args.teacher, progress=progress)
     seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
     print(f"{model.info['documents']:,} of {len(bags):,} documents, on {model.info['device']}")
+    print(f"teacher: {model.info['teacher']}")
     for stage, each in spent.items():
         print(f"  {stage}: {each:.1f} s")
     print(f"training: {seconds:.1f} s, {cpu_seconds:.1f} CPU s")

@@ -19,11 +19,17 @@ FROM dependencies AS package
 COPY . .
 RUN uv pip install --no-deps --prefix /package .
 
+# A trial run shows which kernels are called with which types. It trains, so even `server` is built with torch's help.
+FROM training-dependencies AS kernels
+RUN uv pip install -c requirements.lock -r pyproject.toml --extra embedded
+COPY --from=package /package /opt/nearkin
+COPY ops/kernels ./
+ARG CPU_LEVELS=""
+RUN python build.py /kernels $CPU_LEVELS
+
 FROM base AS runtime
-RUN useradd --uid 10001 --home-dir /var/lib/nearkin nearkin \
-    && install -d -o nearkin -g nearkin /var/lib/nearkin /var/cache/nearkin
-# Not in a volume: compiled kernels outlive a restart, but never the image that they came from.
-ENV NUMBA_CACHE_DIR=/var/cache/nearkin
+RUN useradd --uid 10001 --home-dir /var/lib/nearkin nearkin && install -d -o nearkin -g nearkin /var/lib/nearkin
+ENV HOME=/var/lib/nearkin NEARKIN_KERNELS=/opt/kernels
 USER 10001
 WORKDIR /var/lib/nearkin
 CMD ["nearkin", "--help"]
@@ -31,7 +37,9 @@ CMD ["nearkin", "--help"]
 FROM runtime AS trainer
 COPY --from=training-dependencies /opt/nearkin /opt/nearkin
 COPY --from=package /package /opt/nearkin
+COPY --from=kernels /kernels /opt/kernels
 
 FROM runtime AS server
 COPY --from=dependencies /opt/nearkin /opt/nearkin
 COPY --from=package /package /opt/nearkin
+COPY --from=kernels /kernels /opt/kernels

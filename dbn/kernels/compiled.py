@@ -13,6 +13,8 @@ from llvmlite import ir
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from dbn.kernels.cache import Cache
+
 F = TypeVar("F", bound=Callable[..., Any])
 Array = NDArray[Any]
 
@@ -53,7 +55,9 @@ def _cached(function: F, nogil: bool = True, **options: Any) -> F:
     function.__qualname__ += (
         "_" + _digest_of_imports(source, source.parents[depth]) + "_checked" * bool(numba.config.BOUNDSCHECK)
     )
-    return cast(F, numba.njit(cache=True, nogil=nogil, error_model="numpy", **options)(function))
+    compiled = numba.njit(nogil=nogil, error_model="numpy", **options)(function)
+    compiled._cache = Cache(function)  # as `cache=True` does, with numba's own class
+    return cast(F, compiled)
 
 
 @functools.cache

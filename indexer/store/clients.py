@@ -58,7 +58,7 @@ def _through_sentinels(scheme: str, login: str, hosts: str, name: str, rest: str
     """The login is the primary's. The sentinels' own is `sentinel_username` and `sentinel_password` in the query."""
     parsed: list[dict[str, Any]] = [parse_url(f"{scheme}://{login}{host}{rest}") for host in hosts.split(",")]  # type: ignore[no-untyped-call]
     addresses = [(each.pop("host", ""), each.pop("port", _SENTINEL_PORT)) for each in parsed]
-    options = parsed[0] | OPTIONS | {"ssl": scheme == "rediss"}
+    options: dict[str, Any] = parsed[0] | OPTIONS | {"ssl": scheme == "rediss"}
     options.pop("connection_class", None)
     own = {key: options.pop(f"sentinel_{key}", None) for key in ("username", "password")}
     sentinels = redis.Sentinel(addresses, sentinel_kwargs=options | own | {"db": 0})  # type: ignore[no-untyped-call]

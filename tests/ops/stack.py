@@ -39,7 +39,7 @@ def compose_config(*overrides, **variables):
         dotenv = Path(folder, ".env")
         lines = [f"{name}={value}" for name, value in variables.items()]
         dotenv.write_text("\n".join([(ROOT / ".env.example").read_text(), *lines]))
-        named = re.findall(r"\$\{(\w+)", (ROOT / "docker-compose.yml").read_text())
+        named = re.findall(r"(?:\$\{|(?=NEARKIN_))(\w+)", (ROOT / "docker-compose.yml").read_text())
         inherited = {name: value for name, value in os.environ.items() if name not in named}
         return subprocess.run(
             ["sh", ROOT / "ops/compose.sh", f"--env-file={dotenv}", *files, "config", "--format=json"],

@@ -34,6 +34,21 @@ def test_every_variable_given_to_a_role_is_a_setting():
     assert given <= {f"NEARKIN_{name.upper()}" for name in Settings.__struct_fields__}
 
 
+def test_each_setting_in_the_example_is_valid_and_reaches_a_role():
+    examples = dict(re.findall(r"^#(NEARKIN_\w+)=(.*)", (ROOT / ".env.example").read_text(), re.MULTILINE))
+    Settings.load(**{name.removeprefix("NEARKIN_").lower(): value for name, value in examples.items()})
+    roles = {name: service["environment"] for name, service in services(**examples).items() if "build" in service}
+    assert examples.items() <= roles["serve"].items()
+    del examples["NEARKIN_CORS_ORIGINS"]
+    assert examples.items() <= roles["ingest"].items() & roles["trainer"].items()
+
+
+def test_the_trainer_keeps_its_teacher_in_its_volume():
+    trainer = services()["trainer"]
+    (volume,) = trainer["volumes"]
+    assert trainer["environment"]["HF_HOME"].startswith(f"{volume['target']}/")
+
+
 def test_the_host_is_sent_to_the_port_that_kafka_is_published_on():
     kafka = services(KAFKA_PORT=7777)["kafka"]
     assert [(port["published"], port["target"]) for port in kafka["ports"]] == [("7777", 9092)]

@@ -30,7 +30,7 @@ def eventually(condition, what):
 
 class Deployment:
     def __init__(self, cleanup):
-        containers = containers_of(services(INGEST_REPLICAS=2, NEARKIN_LAYERS="64-32"))
+        containers = containers_of(services(INGEST_REPLICAS=2, NEARKIN_LAYERS="64-32", NEARKIN_TEACHER="none"))
         self.everything = list(itertools.chain(*containers.values()))
         (self.kafka,), (self.redis,), (self.serve,) = containers["kafka"], containers["redis"], containers["serve"]
         (self.prometheus,), self.workers = containers["prometheus"], containers["ingest"]
