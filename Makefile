@@ -44,6 +44,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports --no-logo
 
 bench: .venv/.bench servers
+	$(NEED) wrk
 	$(BIN)/python -m benchmarks $(ARGS)
 
 chaos: .venv/.dev servers

@@ -5,8 +5,8 @@ import importlib
 import os
 from pathlib import Path
 
-USUAL = ["encoding", "hamming", "ingest", "queries", "freshness", "fitting"]
-LONGER = ["switching", "drift", "scale", "interfaces", "scores", "quality", "judged", "concurrency"]
+USUAL = ["encoding", "hamming", "ingest", "queries", "clients", "freshness", "fitting"]
+LONGER = ["switching", "drift", "scale", "interfaces", "scores", "quality", "judged", "chart", "concurrency"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", help=f"by default {', '.join(USUAL)}; also {', '.join(LONGER)}")

@@ -26,6 +26,8 @@ from tests.servers import KafkaServer, RedisServer
 from tests.support import fresh_settings, make_live
 from workers.ingest.batches import Batches
 
+RUNS = 5
+
 
 class Bench(ExitStack):
     """Everything is made on first use, and servers are stopped at the end."""
@@ -72,7 +74,7 @@ class Bench(ExitStack):
         with OpenSearch() as peer:
             for _ in range(2):
                 peer.create_index()
-                peer.load((doc["id"], doc["text"]) for doc in self.abstracts)
+                peer.load(self.abstracts)
             peer.create_index()
             settle(peer.pid)
             yield peer
@@ -111,14 +113,15 @@ def settle(*pids: int) -> None:
         time.sleep(0.5)
 
 
-def best_rate(count: int, work: Callable[[], object], repeats: int = 3) -> float:
-    """Items per CPU-second of this process, in the best of a few runs."""
-    spent = []
-    for _ in range(repeats):
-        started = time.process_time()
-        work()
-        spent.append(time.process_time() - started)
-    return count / min(spent)
+def rates(works: dict[str, tuple[int, Callable[[], object]]]) -> dict[str, np.ndarray]:
+    """For each count and work, items per CPU-second of this process. They take turns, after one to warm up."""
+    spent = np.zeros((RUNS + 1, len(works)))
+    for turn in spent:
+        for place, (count, work) in enumerate(works.values()):
+            started = time.process_time()
+            work()
+            turn[place] = count / (time.process_time() - started)
+    return dict(zip(works, spent[1:].T, strict=True))
 
 
 def timed_requests(url: str, requests: Iterable[tuple[str, bytes | None]]) -> np.ndarray:
@@ -142,7 +145,16 @@ def show(name: str, figure: str) -> None:
     print(f"  {name:<52}{figure}", flush=True)
 
 
-def compare(unit: str, ours: float, peers: dict[str, float]) -> None:
-    show("nearkin", f"{ours:,.0f} {unit}")
-    for name, rate in peers.items():
-        show(name, f"{rate:,.0f} {unit} (nearkin: {ours / rate:,.1f}x)")
+def figure(runs: Iterable[float]) -> str:
+    """The median, and the lowest and highest."""
+    low, middle, high = np.percentile(list(runs), [0, 50, 100])
+    digits = 0 if middle >= 100 else 1 if middle >= 10 else 2
+    return f"{middle:,.{digits}f} ({low:,.{digits}f} to {high:,.{digits}f})"
+
+
+def compare(unit: str, runs: dict[str, np.ndarray]) -> None:
+    """nearkin comes first."""
+    (name, ours), *peers = runs.items()
+    show(name, f"{figure(ours)} {unit}")
+    for name, theirs in peers:
+        show(name, f"{figure(theirs)} (nearkin: {np.median(ours) / np.median(theirs):,.1f}x)")

@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from benchmarks import corpora
-from benchmarks.bench import Bench, show, spread
+from benchmarks.bench import RUNS, Bench, figure, show, spread
 from benchmarks.corpora import Doc
 from dbn.text.analyzer import analyze
 from indexer.index.writer import IndexWriter
@@ -34,14 +34,15 @@ def run(bench: Bench) -> None:
     show("by the id of one with 50,000 copies", spread(_times(searcher, [Query(id="copy7")] * 500)))
 
     searcher = _grown(writer, islice(documents, 850_000))
-    for _ in range(3):
-        rates = []
-        for threads in (1, 2):
-            with ThreadPoolExecutor(threads) as pool:
-                started = time.perf_counter()
-                list(pool.map(searcher.related, [by_id] * threads))
-                rates.append(threads * len(by_id) / (time.perf_counter() - started))
-        show("a million documents, one thread and two", "{:,.0f} and {:,.0f} a second".format(*rates))
+    one, two = np.array([[_rate(searcher, by_id, threads) for threads in (1, 2)] for _ in range(RUNS)]).T
+    show("a million documents, one thread and two", f"{figure(one)} and {figure(two)} a second: {figure(two / one)}x")
+
+
+def _rate(searcher: Searcher, queries: list[Query], threads: int) -> float:
+    with ThreadPoolExecutor(threads) as pool:
+        started = time.perf_counter()
+        list(pool.map(searcher.related, [queries] * threads))
+        return threads * len(queries) / (time.perf_counter() - started)
 
 
 def _grown(writer: IndexWriter, documents: Iterator[Doc]) -> Searcher:

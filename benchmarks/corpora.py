@@ -16,6 +16,10 @@ def read(corpus: Path, split: str) -> list[Doc]:
         return [json.loads(line) for line in lines]
 
 
+def whole_text(document: Doc) -> str:
+    return f"{document.get('title') or ''}\n\n{document['text']}".strip()
+
+
 def recombined(documents: list[Doc], count: int, seed: int = 0) -> Iterator[Doc]:
     """The real documents, then new ones: each is a third of each of three real ones that share a label."""
     yield from documents[:count]

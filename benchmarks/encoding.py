@@ -1,44 +1,46 @@
-"""Text to codes on one thread, in batches of 500."""
+"""Text to stored codes and a packed bag, as ingest makes them, on one thread and in batches of 500."""
 
 import re
 from collections.abc import Callable
 
 import numpy as np
-import torch
 from gensim import corpora, models
 from model2vec import StaticModel
 from threadpoolctl import threadpool_limits
 from tokenizers import Tokenizer
-from transformers import AutoModel, AutoTokenizer
 
-from benchmarks.bench import Bench, best_rate, compare, show
+from benchmarks.bench import Bench, compare, rates
+from benchmarks.peers import MiniLm
 from dbn.text.analyzer import analyze
+from indexer.store import codes
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 Encoder = Callable[[list[str]], object]
 
 
 def run(bench: Bench) -> None:
-    ours, training = bench.model.encode_texts, [doc["text"] for doc in bench.abstracts[:5000]]
+    training = [doc["text"] for doc in bench.abstracts[:5000]]
     texts = [doc["text"] for doc in bench.corpus("arxiv", "test")]
+
+    def ours(batch: list[str]) -> object:
+        bags = analyze(batch)
+        return codes.encode(bench.model, bags), bags.digests, bags.blobs()
+
     with threadpool_limits(1):
-        peers = {
-            "model2vec, 256-D, first 512 tokens": _rate(_model2vec(), texts),
-            "gensim LSI, 128-D": _rate(
-                _gensim(training, lambda **data: models.LsiModel(**data, num_topics=128)), texts
-            ),
-            "gensim LDA, 50 topics": _rate(
-                _gensim(training, lambda **data: models.LdaModel(**data, num_topics=50)), texts[:2000]
-            ),
-            "all-MiniLM-L6-v2, bf16, first 256 tokens": _rate(_minilm(), texts[:64]),
+        lsi = _gensim(training, lambda **data: models.LsiModel(**data, num_topics=128))
+        lda = _gensim(training, lambda **data: models.LdaModel(**data, num_topics=50))
+        works = {
+            "nearkin": _work(ours, texts),
+            "model2vec, 256-D, first 512 tokens": _work(_model2vec(), texts),
+            "gensim LSI, 128-D": _work(lsi, texts[:2000]),
+            "gensim LDA, 50 topics": _work(lda, texts[:1000]),
+            "all-MiniLM-L6-v2, first 256 tokens": _work(MiniLm().encode, texts[:48]),
         }
-        compare("documents per CPU-second", _rate(ours, texts), peers)
-        stored = _rate(lambda batch: bench.model.encode_bags(analyze(batch)), texts)
-        show("nearkin, packing the bag too, as ingest does", f"{stored:,.0f} documents per CPU-second")
+        compare("documents per CPU-second", rates(works))
 
 
-def _rate(encode: Encoder, texts: list[str]) -> float:
-    return best_rate(len(texts), lambda: [encode(texts[start : start + 500]) for start in range(0, len(texts), 500)])
+def _work(encode: Encoder, texts: list[str]) -> tuple[int, Callable[[], object]]:
+    return len(texts), lambda: [encode(texts[start : start + 500]) for start in range(0, len(texts), 500)]
 
 
 def _model2vec() -> Encoder:
@@ -59,17 +61,3 @@ def _gensim(training: list[str], fit: Callable[..., models.basemodel.BaseTopicMo
     dictionary.filter_extremes(keep_n=20_000)
     model = fit(corpus=[dictionary.doc2bow(words(text)) for text in training], id2word=dictionary)
     return lambda texts: list(model[[dictionary.doc2bow(words(text)) for text in texts]])
-
-
-def _minilm() -> Encoder:
-    tokenizer, model = AutoTokenizer.from_pretrained(MINILM), AutoModel.from_pretrained(MINILM, dtype=torch.bfloat16)
-
-    @torch.inference_mode()
-    def encode(texts: list[str]) -> object:
-        batches = (texts[start : start + 16] for start in range(0, len(texts), 16))
-        tokens = (
-            tokenizer(batch, padding=True, truncation=True, max_length=256, return_tensors="pt") for batch in batches
-        )
-        return [model(**batch).last_hidden_state.mean(1) for batch in tokens]
-
-    return encode

@@ -1,7 +1,6 @@
 """From publishing to searchable, while 1,000 abstracts a second arrive in a loaded collection."""
 
 import http.client
-import json
 import threading
 import time
 from collections.abc import Callable
@@ -39,21 +38,17 @@ def run(bench: Bench) -> None:
         show("nearkin", spread(_delays(stream, lambda docs: [publisher.send(event_of(d)) for d in docs], is_served)))
 
     with bench.opensearch() as peer:
-        peer.load((doc["id"], doc["text"]) for doc in loaded)
+        peer.load(loaded)
         settle(peer.pid)
-
-        def send(docs: list[Doc]) -> None:
-            lines = [
-                json.dumps(part) for doc in docs for part in ({"index": {"_id": doc["id"]}}, {"text": doc["text"]})
-            ]
-            headers = {"content-type": "application/x-ndjson"}
-            peer.http.post(f"/{opensearch.INDEX}/_bulk", content="\n".join(lines) + "\n", headers=headers)
 
         def is_found(id: str) -> bool:
             query = {"query": {"ids": {"values": [id]}}, "_source": False}
             return bool(peer.http.post(opensearch.SEARCH_PATH, json=query).json()["hits"]["hits"])
 
-        show("OpenSearch, default refresh", spread(_delays(stream, send, is_found)))
+        for interval in ("1s", "50ms"):  # its default, and about the shortest that it keeps up with
+            peer.refresh_every(interval)
+            fresh = [doc | {"id": doc["id"] + interval} for doc in stream]
+            show(f"OpenSearch, refreshed every {interval}", spread(_delays(fresh, peer.send, is_found)))
 
 
 def _delays(stream: list[Doc], send: Callable[[list[Doc]], object], is_searchable: Callable[[str], bool]) -> np.ndarray:

@@ -3,7 +3,7 @@
 import faiss
 import numpy as np
 
-from benchmarks.bench import Bench, best_rate, compare
+from benchmarks.bench import Bench, compare, rates
 from indexer.search.signals.bits import nearest_bits
 
 CODES, QUERIES = 1_000_000, 300
@@ -23,9 +23,8 @@ def run(bench: Bench) -> None:
 
     distances = np.bitwise_count(codes[ours(queries[0])] ^ queries[0]).sum(axis=1)
     assert sorted(distances) == flat.search(queries[:1], 10)[0][0].tolist()
-    theirs = best_rate(QUERIES, lambda: [flat.search(query[None], 10) for query in queries])
-    compare(
-        "queries per CPU-second",
-        best_rate(QUERIES, lambda: list(map(ours, queries))),
-        {"faiss IndexBinaryFlat": theirs},
-    )
+    works = {
+        "nearkin": (QUERIES, lambda: list(map(ours, queries))),
+        "faiss IndexBinaryFlat": (QUERIES, lambda: [flat.search(query[None], 10) for query in queries]),
+    }
+    compare("queries per CPU-second", rates(works))

@@ -13,6 +13,7 @@ from typing import Any, Self
 import httpx
 import msgspec
 
+from benchmarks.corpora import Doc, whole_text
 from tests.servers import Server, free_port
 
 VERSION = "3.5"
@@ -79,28 +80,43 @@ class OpenSearch(Server):
         except httpx.TransportError:
             return False
 
-    def create_index(self) -> None:
-        """An empty index of one shard, in place of any earlier one, such as a warm-up's."""
+    def create_index(self, term_vectors: bool = True, language: str = "english") -> None:
+        """An empty index of one shard, in place of any earlier one. It is refreshed only when told to.
+
+        Term vectors spare `more_like_this` from analysing a document again, and positions are of no use to it.
+        """
         self.http.delete(f"/{INDEX}", params={"ignore_unavailable": True}).raise_for_status()
+        field = {"type": "text", "analyzer": language, "index_options": "freqs"}
         definition = {
-            "settings": {"number_of_shards": 1, "number_of_replicas": 0},
-            "mappings": {"properties": {"text": {"type": "text", "analyzer": "english"}}},
+            "settings": {"number_of_shards": 1, "number_of_replicas": 0, "refresh_interval": -1},
+            "mappings": {"properties": {"text": field | {"term_vector": "yes" if term_vectors else "no"}}},
         }
         self.http.put(f"/{INDEX}", json=definition).raise_for_status()
 
-    def load(self, documents: Iterable[tuple[str, str]]) -> None:
-        """Index (id, text) pairs, and return once they are searchable."""
+    def refresh_every(self, interval: str) -> None:
+        self.http.put(f"/{INDEX}/_settings", json={"refresh_interval": interval}).raise_for_status()
+
+    def send(self, documents: Iterable[Doc]) -> None:
         headers = {"content-type": "application/x-ndjson"}
         for body in _bulks(iter(documents)):
             path = f"/{INDEX}/_bulk?filter_path=errors,items.*.error"
             outcome = self.http.post(path, content=body, headers=headers).raise_for_status().json()
             if outcome["errors"]:
                 raise RuntimeError(f"OpenSearch refused a document: {outcome['items'][0]}")
+
+    def load(self, documents: Iterable[Doc]) -> None:
+        """Returns once they are searchable."""
+        self.send(documents)
         self.http.post(f"/{INDEX}/_refresh").raise_for_status()
 
-    def related(self, text: str, k: int = 10, *, tuned: bool = False) -> list[str]:
-        answer = self.http.post(SEARCH_PATH, json=more_like_this(text, k, tuned=tuned)).raise_for_status().json()
-        return [hit["_id"] for hit in answer["hits"]["hits"]]
+    def related(self, like: str | dict[str, str], k: int = 10, *, tuned: bool = False) -> list[str]:
+        return self._ids(more_like_this(like, k, tuned=tuned))
+
+    def search(self, text: str, k: int) -> list[str]:
+        return self._ids({"size": k, "_source": False, "query": {"match": {"text": text}}})
+
+    def _ids(self, body: dict[str, Any]) -> list[str]:
+        return [hit["_id"] for hit in self.http.post(SEARCH_PATH, json=body).raise_for_status().json()["hits"]["hits"]]
 
 
 def more_like_this(like: str | dict[str, str], k: int = 10, *, tuned: bool = False) -> dict[str, Any]:
@@ -109,7 +125,7 @@ def more_like_this(like: str | dict[str, str], k: int = 10, *, tuned: bool = Fal
     return {"size": k, "_source": False, "track_total_hits": False, "query": {"more_like_this": query}}
 
 
-def _bulks(documents: Iterator[tuple[str, str]]) -> Iterator[bytes]:
+def _bulks(documents: Iterator[Doc]) -> Iterator[bytes]:
     encode_lines = msgspec.json.Encoder().encode_lines
     while bulk := list(itertools.islice(documents, BULK_SIZE)):
-        yield encode_lines([line for id, text in bulk for line in ({"index": {"_id": id}}, {"text": text})])
+        yield encode_lines([line for d in bulk for line in ({"index": {"_id": d["id"]}}, {"text": whole_text(d)})])

@@ -96,7 +96,7 @@ class MoreLikeThis:
         self.add(documents)
 
     def add(self, documents: list[Doc]) -> None:
-        self._server.load((doc["id"], doc["text"]) for doc in documents)
+        self._server.load({"id": doc["id"], "text": doc["text"]} for doc in documents)
 
     def ask(self, texts: list[str], k: int, way: str) -> list[list[str]]:
         return [self._server.related(text, k, tuned=way == "tuned") for text in texts]

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 
 from benchmarks import corpora
-from benchmarks.bench import Bench, load, show, spread
+from benchmarks.bench import RUNS, Bench, figure, load, show, spread
 from benchmarks.corpora import Doc
 from benchmarks.ingest import breakdown, bulk_load, drain
 from benchmarks.queries import beside_opensearch, by_id, measure
@@ -46,8 +46,8 @@ def _through_kafka(bench: Bench, documents, size: int, cut: list[tuple[str, str]
             show("bytes a document", f"Redis {in_redis / size:,.0f}, replica {in_replica / size:,.0f}")
             show("the worker's peak memory", f"{_peak_megabytes(worker.process.pid)} MB")
             ids = [doc["id"] for doc in islice(documents(), 0, None, max(1, size // 5000))]
-            rate, times = measure(replica.url, served.pid, ids, by_id(), 2000)
-            show("top ten by id over HTTP", f"{rate:,.0f} per CPU-second, {spread(times)}")
+            rate, times = measure(replica.url, served.pid, ids, by_id(), 1000)
+            show("top ten by id over HTTP", f"{figure(rate)} per CPU-second, {spread(times)}")
             if cut:
                 load(store, ({"id": f"second{n}", "text": second} for n, (_, second) in enumerate(cut)))
                 replica.http.post("/documents?wait=true", json=[]).raise_for_status()
@@ -60,12 +60,12 @@ def _through_kafka(bench: Bench, documents, size: int, cut: list[tuple[str, str]
             show("a replica's restart", f"{time.perf_counter() - started:.1f} s")
     if size == SIZES[-1]:
         with bench.opensearch() as peer:
-            theirs = bulk_load(peer, documents()).sum()
+            theirs = bulk_load(peer, documents())
             show(
                 "OpenSearch, microseconds a document",
                 f"{theirs / size * 1e6:.1f} (nearkin: {theirs / spent.sum():.1f}x)",
             )
-            beside_opensearch(peer, ids, rate, times, 2000)
+            beside_opensearch(peer, ids, rate, times, 200)
 
 
 def _peak_megabytes(pid: int) -> int:
@@ -86,7 +86,7 @@ def _tfidf_halves(documents, cut: list[tuple[str, str]]) -> float:
 
 
 def _commands(bench: Bench) -> None:
-    print(" commands on the embedded store, with 100,000 abstracts; the best of three")
+    print(" commands on the embedded store, with 100,000 abstracts")
     documents: list[Doc] = list(corpora.recombined(bench.abstracts, 100_000))
     with tempfile.TemporaryDirectory() as home:
         with Store(settings := Settings(home=home)) as store:
@@ -95,9 +95,9 @@ def _commands(bench: Bench) -> None:
             store.compact()
         for arguments in (["--help"], ["status"], ["related", documents[0]["id"]], ["related", "--text", "robot arms"]):
             times = []
-            for _ in range(3):
+            for _ in range(RUNS):
                 time.sleep(0.5)  # the server goes between commands
                 started = time.perf_counter()
                 nearkin(*arguments, settings=settings)
                 times.append(time.perf_counter() - started)
-            show(" ".join(arguments), f"{min(times):.2f} s")
+            show(" ".join(arguments), f"{figure(times)} s")

@@ -4,11 +4,9 @@ import os
 import random
 import time
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import cycle, islice
 
-import numpy as np
-
-from benchmarks.bench import Bench, cpu_seconds, load, settle, show, spread, timed_requests
+from benchmarks.bench import RUNS, Bench, cpu_seconds, load, settle, show, spread, timed_requests
 from benchmarks.queries import by_id
 from dbn.recipe import Recipe
 from dbn.text.analyzer import analyze
@@ -35,13 +33,11 @@ def run(bench: Bench) -> None:
         def has_switched() -> bool:
             return replica.http.get("/related", params={"id": ids[0]}).json()["model"] == Registry(store).live_name()
 
-        usual, switching = [], []
-        for switch in (lambda: make_live(store, other), Registry(store).roll_back, lambda: make_live(store, other)):
-            usual.append(timed_requests(replica.url, map(by_id(), islice(paced_ids(bool), 2000))))
+        for switch in islice(cycle([lambda: make_live(store, other), Registry(store).roll_back]), RUNS):
+            usual = timed_requests(replica.url, map(by_id(), islice(paced_ids(bool), 2000)))
             switch()
-            switching.append(timed_requests(replica.url, map(by_id(), paced_ids(has_switched))))
-        show("queries, usually", spread(np.concatenate(usual)))
-        show("queries, during three switches", spread(np.concatenate(switching)))
+            during = timed_requests(replica.url, map(by_id(), paced_ids(has_switched)))
+            show("queries, usually and during a switch", f"{spread(usual)}; {spread(during)}")
 
         before = cpu_seconds(os.getpid(), redis.pid)
         backfill(store, other, lambda *_: None)
