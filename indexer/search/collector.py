@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dbn.kernels.compiled import Array, brief, prefetch
+from dbn.kernels.compiled import Array, allocation_free, brief, prefetch
 from dbn.kernels.heap import SCORE_STEPS, order_key
 from dbn.kernels.table import ABSENT, get, new_table, put
 from indexer.index.terms import TermRows, are_copies, may_be_copies
@@ -66,9 +66,9 @@ def collapse(
     positions, apart = np.empty(wanted, np.int64), np.empty(len(ordered), np.int64)
     groups, set_apart, copies = len(originals), 0, 0
     for position, row in enumerate(ordered):
-        group, mark = 0, signatures[row]
-        while group < groups and not (may_be_copies(mark, marks[group]) and are_copies(terms, row, firsts[group])):
-            group += 1
+        group, mark = _next_alike(marks, signatures[row], 0, groups), signatures[row]
+        while group < groups and not are_copies(terms, row, firsts[group]):
+            group = _next_alike(marks, mark, group + 1, groups)
         if group < groups:
             copies += 1
             counts[group] += 1 + unlisted[position]
@@ -82,3 +82,11 @@ def collapse(
         elif may_be_copies(mark, signatures[ordered[position - 1]]):
             copies += are_copies(terms, row, ordered[position - 1])
     return positions[: groups - len(originals)], counts[len(originals) : groups], apart[:set_apart], copies
+
+
+@allocation_free
+def _next_alike(marks: Array, mark: int, start: int, end: int) -> int:
+    """`end`, which is at most the number of marks, if there is none."""
+    while start < end and not may_be_copies(mark, marks[start]):
+        start += 1
+    return start

@@ -113,7 +113,7 @@ def _boilerplate(seen: Profile) -> Finding:
     advice = "Strip footers, menus and signatures before adding documents: those that share one are taken for kin."
     finding = _finding("boilerplate", level, summary, advice, share=seen.boilerplate, passages=len(seen.passages))
     finding.examples = [
-        f"in {share:.0%} of the documents: {' '.join(words[:_EXAMPLE_WORDS])}"
+        f"in {share:.0%} of the documents: {' '.join([w for w in words if len(w) > 1][:_EXAMPLE_WORDS])}"
         for words, share in seen.passages[:_EXAMPLES]
     ]
     return finding

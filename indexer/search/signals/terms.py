@@ -11,7 +11,6 @@
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -113,50 +112,61 @@ def _title_weight(weight: int, place: int) -> float:
 
 @kernel
 def _heading(terms: TermRows, row: int, whole_up_to: int) -> Array:
-    """The share of each term of a row's title or, if it has none and few enough terms, of each of those."""
+    """For each term of a row, its share of the title or, if there is none and the stems are few enough, of those."""
     start, size, titled = terms.indptr[row], terms.stems[row], 0
     while titled < size and terms.levels[start + titled] & TITLED:
         titled += 1
-    shares = np.empty(titled if titled or size > whole_up_to else size)
-    for place in range(len(shares)):
+    shares = np.zeros(terms.indptr[row + 1] - start)
+    for place in range(titled if titled or size > whole_up_to else size):
         shares[place] = _title_weight(terms.weights[start + place], place)
-    return shares / shares.sum()
+    return shares / max(shares.sum(), 1e-30)
 
 
 @kernel
 def _figures(terms: TermRows, candidates: Array, probes: TermRows, probe: int) -> Array:
-    weights, levels, indptr = terms.weights, terms.levels, terms.indptr
     for row in candidates:  # they lie all over memory, and waiting for each in turn would be most of the time
-        prefetch(indptr, row)
+        prefetch(terms.indptr, row)
         prefetch(terms.rare_indptr, row)
         prefetch(terms.scales, row)
         prefetch(terms.saturations, row)
-    asked, heading = probes.weights[probes.indptr[probe] : probes.indptr[probe + 1]], _heading(probes, probe, SHORT)
-    common, rare = _places(probes, probe)
-    figures, shared, total = (
-        np.zeros((6, len(candidates))),
-        np.empty((len(asked) + 1, 2), np.uint32),
-        max(asked.sum(), 1),
-    )
+    asked = probes.weights[probes.indptr[probe] : probes.indptr[probe + 1]].astype(np.float32)
+    heading, (common, rare), longest = _heading(probes, probe, SHORT), _places(probes, probe), 0
+    for row in candidates:
+        longest = max(longest, terms.indptr[row + 1] - terms.indptr[row])
+    figures, shared = np.empty((6, len(candidates))), np.empty(2 * longest + 1, np.uint32)
+    _compare(terms, candidates, asked, heading, common, rare, shared, figures)
+    figures[COSINE] = np.minimum(1.0, figures[COSINE] * probes.scales[probe])
+    figures[BM25 : COVER + 1] /= max(asked.sum(), 1)
+    return figures
+
+
+@allocation_free
+def _compare(
+    terms: TermRows,
+    candidates: Array,
+    asked: Array,
+    heading: Array,
+    common: Array,
+    rare: Array,
+    shared: Array,
+    figures: Array,
+) -> None:
+    """`asked` and `heading` have a value for each of the probe's terms, and `figures` a column for each candidate."""
+    weights, levels = terms.weights, terms.levels
     for i, row in enumerate(candidates):
         _prefetch_row(terms, candidates[min(i + 3, len(candidates) - 1)])
-        start, count = indptr[row], _share(terms, row, common, rare, shared)
+        start, saturation = np.uint64(terms.indptr[row]), terms.saturations[row]
         cosine = bm25 = cover = named = names = both = 0.0
-        for match in range(count):
-            place, at = shared[match, 0], start + shared[match, 1]
-            frequency, titled = FREQUENCY[levels[at]], levels[at] & TITLED
-            own: Any = np.float32(asked[place])
+        for match in shared[: _share(terms, row, common, rare, shared)]:
+            place, at = np.uint64(match >> 16) - np.uint64(1), start + np.uint64(match & 0xFFFF)
+            own, frequency = asked[place], FREQUENCY[levels[at]]
             cosine += own * np.float32(weights[at])
-            bm25 += own * frequency / (frequency + terms.saturations[row])
-            cover += own
-            if titled:
-                named += _title_weight(weights[at], shared[match, 1])
-            if place < len(heading):
-                names, both = names + heading[place], both + heading[place] * (titled > 0)
-        figures[COSINE, i] = min(1.0, cosine * terms.scales[row] * probes.scales[probe])
-        figures[BM25, i], figures[COVER, i] = bm25 / total, cover / total
+            bm25 += own * frequency / (frequency + saturation)
+            cover, names = cover + own, names + heading[place]
+            if levels[at] & TITLED:
+                named, both = named + _title_weight(weights[at], match & 0xFFFF), both + heading[place]
+        figures[COSINE, i], figures[BM25, i], figures[COVER, i] = cosine * terms.scales[row], bm25, cover
         figures[NAMED, i], figures[NAMES, i], figures[BOTH, i] = named and named / _title_mass(terms, row), names, both
-    return figures
 
 
 @kernel
@@ -171,22 +181,21 @@ def _places(terms: TermRows, row: int) -> tuple[Array, Array]:
     return common, rare
 
 
-@allocation_free
+@inlined
 def _share(terms: TermRows, row: int, common: Array, rare: Array, shared: Array) -> int:
-    """List each shared term's place in the probe and in the row, and count them.
+    """List the shared terms, and count them. Each has its place in the probe, from 1, above its place in the row.
 
-    A row's terms are distinct, so `shared` needs a place for each of the probe's, and one to spare.
+    `shared` needs room for each of the row's terms, once more for each rare one, and one to spare.
     """
-    numbers, start, count, most = terms.numbers, np.uint64(terms.indptr[row]), np.uint64(0), np.uint64(len(shared) - 1)
-    for at in range(start, np.uint64(terms.indptr[row + 1])):
+    numbers, count = terms.numbers[terms.indptr[row] : terms.indptr[row + 1]], np.uint64(0)
+    for at in range(len(numbers)):
         place = common[numbers[at]]
-        shared[count, 0], shared[count, 1] = place - 1, at - start
-        count = min(count + np.uint64(place > 0), most)
+        shared[count] = np.uint32(place) << 16 | at
+        count += np.uint64(place > 0)
     for listed in range(terms.rare_indptr[row], terms.rare_indptr[row + 1]):
         found = get(rare, terms.rare_keys[listed])
-        if found != ABSENT:
-            shared[count, 0], shared[count, 1] = found, terms.rare_places[listed]
-            count = min(count + np.uint64(1), most)
+        shared[count] = found + 1 << 16 | terms.rare_places[listed]
+        count += np.uint64(found != ABSENT)
     return int64(count)
 
 

@@ -19,7 +19,7 @@ from dbn.training.vocabulary import choose_vocabulary, read
 from tests.dbn.planted import TINY, planted, planted_bags, precisions
 
 DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
-CLASSIC = replace(TINY, objective="reconstruction", bits_layers=(48,), pretrain_epochs=4, finetune_epochs=4)
+CLASSIC = replace(TINY, objective="reconstruction", bits_layers=(48,), pretrain_epochs=6, finetune_epochs=6)
 
 
 class Stop(Exception):

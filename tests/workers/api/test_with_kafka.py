@@ -77,7 +77,8 @@ def test_the_example_shows_related_uploads(settings, deployed, monkeypatch):
     for name, value in {"URL": deployed.url, "KAFKA": settings.kafka, "TOPIC": settings.topic}.items():
         monkeypatch.setenv(f"NEARKIN_{name}", value)
     with TestClient(create_app()) as site:
-        for name, text in [("<b>first.txt", planted_text(0)), ("other.txt", "plums"), ("last.txt", planted_text(6))]:
+        first, last = (f"{planted_text(0)} {planted_text(number)}" for number in (6, 12))
+        for name, text in [("<b>first.txt", first), ("other.txt", "plums"), ("last.txt", last)]:
             page = site.post("/uploads", files={"file": (name, text)}).text
         assert "<h1>last" in page
         assert ">&lt;b&gt;first" in page
