@@ -29,4 +29,5 @@ def main() -> None:
             f"nearkin: this command needs {error.name}: install nearkin with its extras, as `pip install '.[all]'`"
         )
     finally:
-        gc.freeze()  # or the interpreter would walk everything once more on its way out
+        if "triton" not in sys.modules:  # which comes with the teacher, and lists what is not collected as leaks
+            gc.freeze()  # or the interpreter would walk everything once more on its way out

@@ -1,6 +1,7 @@
 """The commands, as processes, on the embedded store."""
 
 import gzip
+import importlib.util
 import json
 import os
 import shutil
@@ -141,3 +142,11 @@ def test_only_training_imports_torch():
     light = "import sys, workers.cli.app; assert not {'numba', 'kafka', 'redis'} & set(sys.modules)"
     for program in (roles, light):
         subprocess.run([sys.executable, "-c", program], env=environment(), check=True)
+
+
+def test_a_command_that_loaded_triton_ends_quietly():
+    if not importlib.util.find_spec("triton"):
+        pytest.skip("this build of torch has no triton")
+    script = "import triton, workers.cli; workers.cli.main()"
+    done = subprocess.run([sys.executable, "-c", script, "--help"], env=environment(), capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
