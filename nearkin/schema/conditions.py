@@ -40,20 +40,20 @@ Clause = Condition | AnyOf
 def parse(where: Where | None) -> list[Clause]:
     """A document must meet all of them."""
     clauses = _from_dict(where, 1) if isinstance(where, dict) else [_from_text(text) for text in where or ()]
-    conditions = list(_conditions_in(clauses))
+    conditions = list(conditions_in(clauses))
     _check_count(len(conditions))
     if (count := sum(len(condition.values) for condition in conditions)) > MAX_VALUES:
         raise BadInput(f"{count:,} values in conditions are over the limit of {MAX_VALUES:,}")
     return clauses
 
 
-def _conditions_in(clauses: list[Clause]) -> Iterator[Condition]:
+def conditions_in(clauses: list[Clause]) -> Iterator[Condition]:
     for clause in clauses:
         if isinstance(clause, Condition):
             yield clause
         else:
             for alternative in clause.alternatives:
-                yield from _conditions_in(alternative)
+                yield from conditions_in(alternative)
 
 
 def _check_count(count: int) -> None:

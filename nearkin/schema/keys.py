@@ -27,6 +27,8 @@ def scoped_key(key: str | None, where: Where, expires: str | float | None = None
     if not key or is_scoped(key):
         raise BadInput("a scoped key is made with the server's read key: set NEARKIN_READ_KEY")
     claims = {"where": conditions_required(where, "a scoped key")}
+    if isinstance(where, dict):
+        _refuse_truth_as_text(where)
     ending = {} if expires is None else {"exp": math.ceil(time.time() + durations.seconds(expires))}
     if len(token := jwt.encode(msgspec.to_builtins(claims | ending), secret_of(key), "HS256")) > _MAX_BYTES:
         raise BadInput(f"the conditions make a key of {len(token):,} bytes, over the limit of {_MAX_BYTES:,}")
@@ -50,6 +52,13 @@ def conditions_required(where: Where, what: str) -> Where:
     if not conditions.parse(where):
         raise BadInput(f"{what} needs at least one condition, such as tenant=a")
     return where
+
+
+def _refuse_truth_as_text(where: Where) -> None:
+    """It would match 1, t and yes too, so a tenant who took the name "true" could read the tenant 1."""
+    for key, operator, values in conditions.conditions_in(conditions.parse(where)):
+        if operator == "in" and any(isinstance(each, str) and each.lower() in ("true", "false") for each in values):
+            raise BadInput(f"as text, true or false under {key!r:.80} would match other values too: give a boolean")
 
 
 @cache

@@ -126,6 +126,14 @@ def test_the_command_and_the_client_make_keys(settings, server):
                 minting.key(nothing)
 
 
+def test_a_tenant_named_true_gets_no_key_to_the_tenant_1():
+    for where in ({"tenant": "True"}, {"or": [{"tenant": ["a", "false"]}, {"public": True}]}):
+        with pytest.raises(BadInput, match="give a boolean"):
+            scoped_key("reader", where)
+    for where in ({"public": True}, {"draft": {"not": "true"}}, ["public=true"]):
+        assert scoped_key("reader", where)
+
+
 def test_only_the_named_origins_may_read_answers(http):
     def allowed(method, path, origin):
         asking = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "authorization"}
