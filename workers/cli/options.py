@@ -7,41 +7,12 @@ from typing import Annotated, Any
 
 import typer
 
-from nearkin.settings import Settings
+from nearkin.settings import About, Settings, about
 from workers.observability import logs
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _EVERYWHERE = ("collection", "home", "kafka", "redis_url", "topic", "config")
-_HELP = {
-    "collection": "The collection's name.  [default: default]",
-    "home": "Where the embedded store and checkpoints are kept.  [default: ~/.nearkin]",
-    "kafka": "Kafka's bootstrap servers. With them, every write goes through Kafka.",
-    "redis_url": "A Redis to use instead of the embedded one.",
-    "topic": "The Kafka topic.  [default: documents]",
-    "config": "A TOML file of settings.",
-    "id_field": "The field or column with the id; a.b reaches into objects.",
-    "text_field": "The field or column with the text, or several joined by commas.",
-    "title_field": "The field or column with the title.",
-    "label_field": "The field or column with the category.",
-    "version_field": "The field or column with the version.",
-    "meta_fields": "The fields or columns to keep as meta, joined by commas; - keeps none.",
-    "encoding": "The encoding of text files, such as cp1252 or utf-16.  [default: utf-8]",
-    "envelope": "debezium, if records come in its envelope.",
-    "key_format": "How the Kafka key holds the id: auto, text or long.",
-    "host": "The address to listen on.  [default: 127.0.0.1]",
-    "port": "The HTTP port.  [default: 8400]",
-    "metrics_port": "The port for /metrics, /healthz and /readyz.",
-    "device": "auto, cpu or cuda.",
-    "recipe": "default or classic.",
-    "teacher": "The language model that training learns from: auto, a hub name, a folder, or none.",
-    "seed": "The seed of training.",
-    "vocabulary": "How many words the network reads.",
-    "layers": "Hidden layer sizes, such as 500-250-125.",
-    "dimensions": "The size of the real-valued code.",
-    "bits": "The size of the binary code.",
-    "topics": "How many topics to find.  [default: 20, or fewer for under 800 documents]",
-}
 
 
 def with_settings(command: Callable[..., None], *names: str) -> Callable[..., None]:
@@ -60,10 +31,16 @@ def with_settings(command: Callable[..., None], *names: str) -> Callable[..., No
             name,
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[str | None, typer.Option(help=_HELP[name])],
+            annotation=Annotated[str | None, typer.Option(help=_help(name))],
         )
         for name in flags
     ]
     run.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + added}
     return run
+
+
+@functools.cache
+def _help(name: str) -> str:
+    text, default = About("A TOML file of settings.") if name == "config" else about(name)
+    return f"{text}  [default: {default}]" if default else text
