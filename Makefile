@@ -7,13 +7,13 @@ UV := .cache/uv/bin/uv
 NEED := @sh ops/system-packages.sh
 INSTALL := $(UV) pip install --python .venv --constraints requirements.lock
 
-.PHONY: run test test-bounds test-debezium test-brokers test-redis test-images fuzz lint bench chaos kafka lock servers
+.PHONY: run test test-bounds test-debezium test-brokers test-redis test-images fuzz lint docs bench chaos kafka lock servers
 
 run: .venv/.all  ## the demo; or your own documents, with DOCS=path
 	$(BIN)/nearkin demo $(if $(DOCS),"$(DOCS)") $(ARGS)
 
 test: .venv/.dev servers
-	$(NEED) prometheus promtool wget chromium openssl
+	$(NEED) prometheus promtool wget curl chromium openssl
 	$(BIN)/python -m pytest $(ARGS)
 
 test-bounds: .venv/.dev servers  ## the kernels' tests again, with every index checked
@@ -42,6 +42,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+docs: .venv/.all  ## the pages on settings and routes, from the code
+	$(BIN)/python ops/docs/build.py
 
 bench: .venv/.bench servers
 	$(BIN)/python -m benchmarks $(ARGS)

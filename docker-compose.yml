@@ -1,4 +1,4 @@
-# nearkin on one machine. Copy .env.example to .env and fill it in; docs/deployment.md has the rest.
+# nearkin on one machine. Copy .env.example to .env and fill it in; docs/operate/deployment.md has the rest.
 name: nearkin
 
 x-service: &service

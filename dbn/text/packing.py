@@ -1,4 +1,4 @@
-"""A bag as bytes, and back. docs/analyzer.md has the format."""
+"""A bag as bytes, and back. docs/reference/storage.md has the format."""
 
 from typing import Any
 

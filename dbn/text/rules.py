@@ -1,4 +1,4 @@
-"""The rules that cut a text into tokens. docs/analyzer.md has them by example.
+"""The rules that cut a text into tokens. docs/understand/model.md has them by example.
 
 A token is a span of `spelling`, so the parts of a compound and its whole share their characters. A character of the
 text adds at most one to `spelling`, and a text has at most `TOKENS_PER_CHARACTER` tokens for each. The text ends in

@@ -1,4 +1,4 @@
-"""Where things are in Redis and how a record is packed. docs/storage.md describes the same for other languages."""
+"""Where things are in Redis and how a record is packed. docs/reference/storage.md describes the same."""
 
 import struct
 import zlib

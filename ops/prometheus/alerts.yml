@@ -1,4 +1,4 @@
-# docs/monitoring.md says what to do about each. Their tests are in tests/ beside this file.
+# docs/operate/monitoring.md says what to do about each. Their tests are in tests/ beside this file.
 groups:
   - name: nearkin-roles
     rules:

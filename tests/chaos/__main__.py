@@ -1,4 +1,4 @@
-"""The fault suite: `python -m tests.chaos --help`. docs/recovery.md tells what it does."""
+"""The fault suite: `python -m tests.chaos --help`. docs/operate/recovery.md tells what it does."""
 
 import argparse
 import functools

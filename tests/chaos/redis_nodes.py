@@ -7,12 +7,12 @@ from tests.servers import RedisCluster
 
 
 def back_up(file, *address):
-    """As docs/recovery.md says. `address` is how redis-cli reaches the server."""
+    """As docs/operate/recovery.md says. `address` is how redis-cli reaches the server."""
     subprocess.run(["redis-cli", *map(str, address), "--rdb", file], check=True, capture_output=True)
 
 
 def restore(file, folder):
-    """As docs/recovery.md says, into the folder of a stopped server. It would pass over a dump.rdb."""
+    """As docs/operate/recovery.md says, into the folder of a stopped server. It would pass over a dump.rdb."""
     shutil.rmtree(folder / "appendonlydir", ignore_errors=True)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     shutil.copy(file, folder / "appendonly.aof")

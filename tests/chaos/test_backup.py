@@ -1,4 +1,4 @@
-"""The backups of docs/recovery.md, where no Kafka has the events. The fault `restore_redis` is the case with one."""
+"""The backups of docs/operate/recovery.md, where no Kafka has the events. The fault `restore_redis` has one."""
 
 from indexer.store.reaper import SOCKET
 from indexer.store.registry import Registry

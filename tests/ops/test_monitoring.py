@@ -31,8 +31,8 @@ def test_every_alert_is_tested_both_firing_and_quiet():
 
 
 def test_every_alert_and_metric_is_documented():
-    manual = (ROOT / "docs/monitoring.md").read_text()
-    assert re.findall(r"^### (Nearkin\w+)", manual, re.MULTILINE) == [rule["alert"] for rule in alert_rules()]
+    manual = (ROOT / "docs/operate/monitoring.md").read_text()
+    assert re.findall(r"^\| `(Nearkin\w+)`", manual, re.MULTILINE) == [rule["alert"] for rule in alert_rules()]
     assert not [name for name in METRICS if f"`{name}" not in manual]
 
 

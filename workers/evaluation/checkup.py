@@ -1,4 +1,12 @@
-"""Whether a collection is enough to learn from, and what to change. docs/evaluation.md has the thresholds' runs."""
+"""Whether a collection is enough to learn from, and what to change.
+
+`python -m benchmarks.checkup FILE` makes the runs behind the thresholds, by spoiling a labelled corpus in one way at a
+time. In those runs the vector matched TF-IDF from about 500 documents, doubling the length of short documents gained
+far more than doubling their count, and footers did the most harm for their size.
+
+The length rule follows Tang et al., "Understanding the Limiting Factors of Topic Modeling via Posterior Contraction
+Analysis" (ICML 2014): length should be at least of the order of the logarithm of the count.
+"""
 
 import math
 

@@ -1,4 +1,4 @@
--- What an event makes of a document. Nothing here touches Redis. docs/storage.md tells what the marks mean.
+-- What an event makes of a document. Nothing here touches Redis. docs/reference/storage.md explains the marks.
 -- Each rule returns the new document; or nil if the event is stale; or nil and why it is refused.
 
 local function nothing()

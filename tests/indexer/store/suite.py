@@ -13,7 +13,7 @@ from nearkin.schema.errors import Unavailable
 from tests.servers import RedisCluster, RedisServer, Server, free_port, wait_until
 from tests.support import as_lines, fresh_settings, nearkin, planted, put
 
-# As docs/recovery.md gives it.
+# As docs/operate/deployment.md gives it.
 LEAST_ACL = "~nearkin:* +@read +@write +@connection +eval +time -@dangerous"
 
 

@@ -1,4 +1,4 @@
-"""Which event wins: the rules of docs/events.md, on the real script."""
+"""Which event wins: the rules of docs/reference/events.md, on the real script."""
 
 import pytest
 from hypothesis import given, settings

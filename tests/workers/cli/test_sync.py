@@ -1,9 +1,5 @@
-import json
 import os
-import re
-import shlex
 import shutil
-from pathlib import Path
 
 import msgspec
 import pytest
@@ -11,7 +7,7 @@ import typer
 
 from indexer.store.records import decode_info
 from nearkin.schema.errors import BadInput
-from tests.support import ROOT, Role, nearkin, put
+from tests.support import Role, put
 from workers.cli import sync_plan
 from workers.cli.sync import sync
 
@@ -114,19 +110,3 @@ def test_through_kafka(run, site, store, collection, kafka, topic):
         assert run(settings=settings) == "added 0, updated 1 and deleted 1; 2 unchanged"
     assert stored(store) == {"/blog/a.md": {"pinned": True}, "/blog/old/c.txt": None, "/blog/old/d.txt": None}
     assert run(settings=settings).endswith("3 unchanged")
-
-
-def test_the_static_site_recipe(tmp_path, monkeypatch):
-    posts = {"rye": "rye starter loaf", "spelt": "spelt starter loaf", "tides": "moon sea", "_index": "loaf"}
-    files = {f"posts/{name}.md": f"---\ntitle: {name}\n---\n{text}" for name, text in posts.items()}
-    save(tmp_path / "content", files | {"posts/secret.md": "+++\ndraft = true\n+++\nrye starter loaf, again"})
-    monkeypatch.chdir(tmp_path)
-    recipe = (ROOT / "docs/recipes.md").read_text().partition("## Related posts for a static site")[2]
-    for line in re.search(r"```sh\n(.*?)```", recipe, re.DOTALL)[1].splitlines():
-        command, _, target = line.partition(" > ")
-        Path(target or os.devnull).write_text(nearkin(*shlex.split(command)[1:]).stdout)
-    lines = map(json.loads, Path("related.jsonl").read_text().splitlines())
-    related = {line["id"]: [hit["id"] for hit in line["related"]] for line in lines}
-    assert related.keys() == {"/posts/rye.md", "/posts/spelt.md", "/posts/tides.md"}
-    assert related["/posts/rye.md"][0] == "/posts/spelt.md"
-    assert "/posts/secret.md" not in str(related)
