@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from numba.core import caching, codegen, config
+from numba.core.runtime import rtsys
 
 
 class Level(NamedTuple):
@@ -68,12 +69,28 @@ class _BesideSource(_ReadOnly, caching.InTreeCacheLocator):  # type: ignore[misc
     pass
 
 
+class _WithoutGlobals:
+    """The environment of one of numba's own functions, as it is saved. Compiled code reads only its constants."""
+
+    def __init__(self, environment: Any) -> None:
+        self._environment = environment
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        rebuild, (module, *rest) = self._environment.__reduce__()
+        return rebuild, ("builtins" if module.startswith("numba.") else module, *rest)
+
+
 class _Places(caching.CompileResultCacheImpl):  # type: ignore[misc]
     _locator_classes = (
         (_Prebuilt,)
         if _use_prebuilt(os.environ.get("NEARKIN_KERNELS"))
         else (*caching.CacheImpl._locator_classes, _BesideSource)
     )
+
+    def reduce(self, compiled: Any) -> tuple[Any, ...]:
+        """Loading a kernel would otherwise import much of numba, and scipy with it."""
+        *parts, environments = super().reduce(compiled)
+        return *parts, tuple(map(_WithoutGlobals, environments))
 
 
 class Cache(caching.FunctionCache):  # type: ignore[misc]
@@ -82,8 +99,10 @@ class Cache(caching.FunctionCache):  # type: ignore[misc]
     _impl_class = _Places
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first get ready to compile, which is a third of a short command's time. A miss still does."""
+        rtsys.initialize(context)
         with contextlib.suppress(OSError):  # such as a folder that only its installer may read
-            return super().load_overload(signature, context)
+            return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with contextlib.suppress(OSError):  # a disk that is read-only or full only slows the next start

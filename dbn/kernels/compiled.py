@@ -50,14 +50,17 @@ def reordered(function: F) -> F:
 
 def _cached(function: F, nogil: bool = True, **options: Any) -> F:
     # numba's cache goes by a kernel's name and its own file, and would miss a change to what it calls or reads.
-    source = Path(function.__code__.co_filename)
-    depth = function.__module__.count(".") + (source.name == "__init__.py")
-    function.__qualname__ += (
-        "_" + _digest_of_imports(source, source.parents[depth]) + "_checked" * bool(numba.config.BOUNDSCHECK)
-    )
+    function.__qualname__ += f"_{digest_of_code(function)}" + "_checked" * bool(numba.config.BOUNDSCHECK)
     compiled = numba.njit(nogil=nogil, error_model="numpy", **options)(function)
     compiled._cache = Cache(function)  # as `cache=True` does, with numba's own class
     return cast(F, compiled)
+
+
+def digest_of_code(function: Callable[..., Any]) -> str:
+    """Changes whenever any of our source does that the function could reach."""
+    source = Path(function.__code__.co_filename)
+    depth = function.__module__.count(".") + (source.name == "__init__.py")
+    return _digest_of_imports(source, source.parents[depth])
 
 
 @functools.cache

@@ -46,7 +46,8 @@ class Stems(NamedTuple):
 
     hashes: NDArray[np.uint32]
     positions: NDArray[np.int32]  # of the commonest word with this stem, or -1
-    unknown: list[str]  # the spelling of just those entries whose word is not in the lexicon
+    is_unknown: NDArray[np.bool_]  # the word is not in the lexicon
+    unknown: list[str]  # the spelling of just those entries
 
 
 class Lexicon:
@@ -70,8 +71,10 @@ class Lexicon:
         self.idf = self._idf[:-1]
         self._slots = first_positions(hash_words(self.words))
         self._fitted = forms is not None and stem_frequencies is not None
-        if forms is not None and stem_frequencies is not None:
-            self._forms, self.stem_frequencies = forms, stem_frequencies
+        if forms is not None:
+            self._forms = forms
+        if stem_frequencies is not None:
+            self.stem_frequencies = stem_frequencies
 
     @classmethod
     def fit(cls, bags: Bags) -> Self:
@@ -91,7 +94,7 @@ class Lexicon:
             for name in names
         }
         forms = Forms.fit(words, votes, guessed)
-        stems = _stem_hashes(bags, positions, forms)[0]
+        stems = cls(words, frequencies[kept], len(bags), forms).stems(bags).hashes
         first_stems, stem_frequencies = document_frequencies(terms.indptr, stems)
         own = _look_up(first_positions(stems[first_stems]), forms.stems)
         return cls(words, frequencies[kept], len(bags), forms, stem_frequencies[own])
@@ -107,8 +110,11 @@ class Lexicon:
         return Weighted(*terms, *_weigh(terms.hashes, terms.counts, self._slots, self._idf, _SUBLINEAR))
 
     def stems(self, bags: Bags) -> Stems:
-        hashes, unknown = _stem_hashes(bags, _look_up(self._slots, bags.terms.hashes), self._forms)
-        return Stems(hashes, self.find_stems(hashes), unknown)
+        hashes, positions, is_unknown, unknown = _known_stems(bags.terms.hashes, self._slots, self._stems_of_words)
+        if words := bags.spell(unknown) if len(unknown) else []:
+            hashes[unknown] = guessed = self._forms.of_unknown(words)
+            positions[unknown] = self.find_stems(guessed)
+        return Stems(hashes, positions, is_unknown, words)
 
     def find_stems(self, hashes: Array) -> NDArray[np.int32]:
         """The position of the commonest word with each of these stems, or -1."""
@@ -172,6 +178,13 @@ class Lexicon:
     def _stem_slots(self) -> Array:
         return first_positions(self._forms.stems)
 
+    @cached_property
+    def _stems_of_words(self) -> Array:
+        """Each word's stem beside that stem's position, so that one read finds both. The last row serves -1."""
+        pairs = np.zeros((len(self) + 1, 2), np.uint32)
+        pairs[:-1, 0], pairs[:-1, 1] = self._forms.stems, self.find_stems(self._forms.stems)
+        return pairs
+
     def _inverse(self, frequencies: Array) -> Array:
         """The last entry serves position -1."""
         return np.log((self.documents + 2) / np.append(frequencies, _ASSUMED_FREQUENCY)).astype(np.float32)
@@ -186,16 +199,6 @@ def _commonest_spellings(bags: Bags, positions: Array, first_uses: Array) -> lis
     wanted[entries] = True
     words = bags.spell(wanted)
     return [words[i] for i in entries.argsort().argsort()]
-
-
-def _stem_hashes(bags: Bags, positions: Array, forms: Forms) -> tuple[Array, list[str]]:
-    """Each entry's stem, and the words that have no position."""
-    unknown = positions < 0
-    hashes = forms.stems[positions] if len(forms.stems) else np.empty(len(positions), np.uint32)
-    words = bags.spell(unknown) if unknown.any() else []
-    if words:
-        hashes[unknown] = forms.of_unknown(words)
-    return hashes, words
 
 
 @kernel
@@ -214,6 +217,22 @@ def _look_up(slots: Array, hashes: Array) -> Array:
     for at in range(len(hashes)):
         positions[at] = get(slots, hashes[at])
     return positions
+
+
+@kernel
+def _known_stems(words: Array, slots: Array, stems_of_words: Array) -> tuple[Array, Array, Array, Array]:
+    """The arrays of `Stems`, and the entries that are still to be filled in, which are no more than all.
+
+    `stems_of_words` has a row for each position in `slots`, and one more.
+    """
+    hashes, positions = np.empty(len(words), np.uint32), _look_up(slots, words)
+    is_unknown, unknown, found = np.empty(len(words), np.bool_), np.empty(len(words), np.int64), 0
+    for at in range(len(words)):
+        word = positions[at]
+        hashes[at], positions[at] = stems_of_words[word, 0], stems_of_words[word, 1]
+        is_unknown[at], unknown[np.uint64(found)] = word < 0, at
+        found += word < 0
+    return hashes, positions, is_unknown, unknown[:found]
 
 
 @kernel

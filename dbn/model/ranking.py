@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbn.errors import ModelError
-from dbn.kernels.compiled import Array
+from dbn.kernels.compiled import Array, kernel
 from dbn.model.fusion import Fusion, Weights
 from dbn.model.lexicon import MIN_FREQUENCY, Lexicon
 from dbn.model.meaning import Meaning
 from dbn.model.salience import salience
-from dbn.model.stemmed import FREQUENCY, TITLED, Stemmed, merge_forms, spelling_keys
+from dbn.model.stemmed import FREQUENCY, SPELLING_SALT, TITLED, Stemmed, merge_forms
 from dbn.model.tensors import read
 from dbn.text.bags import Bags
 
@@ -56,7 +56,7 @@ class Ranking:
         indptr, _, levels, first, _, counts = merge_forms(terms, stems.hashes, np.zeros_like(terms.titled))
         factors = np.append(salience(indptr, stems.positions[first], counts, levels >= TITLED, len(lexicon)), 1)
         marked = np.flatnonzero(terms.exact != terms.hashes)
-        keys, uses, frequencies = np.unique(spelling_keys(terms.exact[marked]), True, return_counts=True)
+        keys, uses, frequencies = np.unique(terms.exact[marked] ^ SPELLING_SALT, True, return_counts=True)
         common = frequencies >= MIN_FREQUENCY
         idf = np.log((len(bags) + 2) / frequencies[common].clip(max=len(bags)))
         own = _ACCENTED_SHARE * idf**_IDF_POWER * factors[stems.positions[marked[uses[common]]]]
@@ -72,20 +72,16 @@ class Ranking:
     def weigh(self, bags: Bags) -> Stemmed:
         """An accented spelling gets a key of its own. So does a rare form, unless its stem is that form alone."""
         terms, stems = bags.terms, self.lexicon.stems(bags)
-        accented = terms.exact != terms.hashes
-        rare = (self.lexicon.weigh(terms).positions < 0) & ((stems.positions >= 0) | (stems.hashes != terms.hashes))
-        indptr, keys, levels, first, spelt, _ = merge_forms(terms, stems.hashes, accented | rare)
-        positions = np.where(spelt, np.int32(-1), stems.positions[first])
-        weights = self.weights[positions]
-        weights[spelt] = _RARE_FORM_SHARE * self.weights[-1]
-        if len(marked := np.flatnonzero(spelt & accented[first])):
-            places = self.accented.searchsorted(keys[marked])
-            weights[marked] = self.accented_weights[np.where(self.accented[places] == keys[marked], places, -1)]
+        accented, apart = _spelt_apart(terms.hashes, terms.exact, stems.hashes, stems.positions, stems.is_unknown)
+        indptr, keys, levels, first, spelt, _ = merge_forms(terms, stems.hashes, apart)
+        positions, weights = _weights(
+            keys, first, spelt, stems.positions, accented, self.weights, self.accented, self.accented_weights
+        )
         return Stemmed(indptr, keys, levels, weights, first, spelt, positions, stems.unknown)
 
     def saturation(self, stemmed: Stemmed) -> NDArray[np.float32]:
         """For each document, the frequency at which a term has half of its greatest BM25 score."""
-        return _K1 * (1 - _B + _B / self.mean_length * stemmed.lengths())
+        return _saturations(stemmed.indptr, stemmed.levels, self.mean_length)
 
     def tensors(self) -> dict[str, Array]:
         return {
@@ -116,3 +112,53 @@ class Ranking:
 def trust_in_size(documents: int) -> float:
     """From 0 to 1. What is learnt from a few hundred documents says little."""
     return documents / (documents + 450)
+
+
+@kernel
+def _spelt_apart(hashes: Array, exact: Array, stems: Array, positions: Array, unknown: Array) -> tuple[Array, Array]:
+    """Whether each entry is accented, and whether its spelling gets a key. All the arrays are equally long."""
+    accented, apart = np.empty(len(hashes), np.bool_), np.empty(len(hashes), np.bool_)
+    for at in range(len(hashes)):
+        accented[at] = exact[at] != hashes[at]
+        apart[at] = accented[at] | unknown[at] & ((positions[at] >= 0) | (stems[at] != hashes[at]))
+    return accented, apart
+
+
+@kernel
+def _weights(
+    keys: Array,
+    first: Array,
+    spelt: Array,
+    stem_positions: Array,
+    is_accented: Array,
+    stem_weights: Array,
+    accented: Array,
+    accented_weights: Array,
+) -> tuple[Array, Array]:
+    """Each key's position and weight. `first` points into the two arrays after `spelt`; the rest are a `Ranking`'s.
+
+    No key is above the last of `accented`, so a search ends within it.
+    """
+    positions, weights = np.empty(len(keys), np.int32), np.empty(len(keys), np.float32)
+    for at in range(len(keys)):
+        entry = np.uint64(first[at])
+        if not spelt[at]:
+            positions[at], weights[at] = stem_positions[entry], stem_weights[stem_positions[entry]]
+        elif is_accented[entry]:
+            place = np.searchsorted(accented, keys[at])
+            positions[at], weights[at] = -1, accented_weights[place if accented[place] == keys[at] else -1]
+        else:
+            positions[at], weights[at] = -1, np.float32(_RARE_FORM_SHARE) * stem_weights[-1]
+    return positions, weights
+
+
+@kernel
+def _saturations(indptr: Array, levels: Array, mean_length: float) -> Array:
+    """`indptr` has the rows' stretches of `levels`."""
+    saturations = np.empty(len(indptr) - 1, np.float32)
+    for row in range(len(saturations)):
+        length = np.float32(0)
+        for at in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            length += FREQUENCY[levels[at]]
+        saturations[row] = np.float32(_K1) * (np.float32(1 - _B) + np.float32(_B / mean_length) * length)
+    return saturations

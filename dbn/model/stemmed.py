@@ -18,7 +18,7 @@ FREQUENCY = np.exp(SUBLINEAR - 1)
 _TITLE_COUNT = 4
 # A text that has a title says in its opening what it is about. One without may be any excerpt.
 _LEAD = 1 + np.outer([1, 6], np.exp(-np.arange(384) / 48)).astype(np.float32)
-_SALT = np.uint32(0x9E3779B9)  # a spelling's key differs from that of a stem with the same letters
+SPELLING_SALT = np.uint32(0x9E3779B9)  # a spelling's key differs from that of a stem with the same letters
 _COUNTED = 64
 _LEVELS = np.rint(_STEPS * (1 + np.log(_LEAD[..., None] * np.arange(_COUNTED).clip(1)))).astype(np.uint8)
 _PLACES_AT_ONCE = 4
@@ -49,18 +49,6 @@ class Stemmed(NamedTuple):
         """What a cosine is taken of."""
         return SUBLINEAR[self.levels] * self.weights
 
-    def lengths(self) -> NDArray[np.float32]:
-        """Each row's sum of `FREQUENCY`."""
-        return _lengths(self.indptr, self.levels)
-
-
-@kernel
-def _lengths(indptr: Array, levels: Array) -> Array:
-    lengths = np.zeros(len(indptr) - 1, np.float32)
-    for row in range(len(lengths)):
-        lengths[row] = FREQUENCY[levels[indptr[row] : indptr[row + 1]]].sum()
-    return lengths
-
 
 class Merged(NamedTuple):
     """`Stemmed` before it is weighed."""
@@ -73,21 +61,16 @@ class Merged(NamedTuple):
     counts: NDArray[np.int64]
 
 
-def spelling_keys(exact: Array) -> Array:
-    return exact ^ _SALT
-
-
 def merge_forms(terms: Terms, stems: Array, spelt: Array) -> Merged:
     """Given each entry's stem, and whether its spelling gets a key too."""
-    spellings = spelling_keys(terms.exact)
-    return Merged(*_merge(terms.indptr, stems, spellings, spelt, terms.counts, terms.titled, _LEAD, _LEVELS))
+    return Merged(*_merge(terms.indptr, stems, terms.exact, spelt, terms.counts, terms.titled, _LEAD, _LEVELS))
 
 
 @kernel
 def _merge(
     indptr: Array,
     stems: Array,
-    spellings: Array,
+    exact: Array,
     spelt: Array,
     counts: Array,
     titled: Array,
@@ -107,7 +90,7 @@ def _merge(
             for at in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
                 if as_spelt and not spelt[at]:
                     continue
-                key = spellings[at] if as_spelt else stems[at]
+                key = np.uint32(exact[at] ^ SPELLING_SALT) if as_spelt else stems[at]
                 slot = slot_of(table, key)
                 if table[slot]:
                     totals[start + value_at(table, slot)] += counts[at]

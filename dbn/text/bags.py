@@ -85,8 +85,8 @@ class Bags:
         bag = self.take([row])
         return bag.spell(np.ones(len(bag.terms.hashes), np.bool_))
 
-    def spell(self, wanted: NDArray[np.bool_]) -> list[str]:
-        """The text of the entries of `terms` that are marked as wanted."""
+    def spell(self, wanted: Array) -> list[str]:
+        """The text of some entries of `terms`, given a flag for each or their distinct numbers."""
         spelling = spell(np.frombuffer(self._data, np.uint8), self._unpacked[-1][wanted])
         return str(spelling.data, "utf-32-le").split(" ")[:-1]
 

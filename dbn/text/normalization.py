@@ -75,7 +75,7 @@ def _unsettled(points: Array, offsets: Array, states: Array) -> tuple[bool, Arra
 
 
 def _learn(points: NDArray[np.uint32]) -> None:
-    for point in np.unique(points[_STATES[points] == _UNSEEN]).tolist():
+    for point in set(points[_STATES[points] == _UNSEEN].tolist()):
         character = chr(point)
         kind, spelling = classify(character)
         TABLE[point] = kind << KIND_SHIFT | ord(spelling)

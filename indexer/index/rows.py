@@ -1,10 +1,10 @@
 """What the search keeps of each document, as arrays that compiled code can read."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from dbn.kernels.compiled import Array
+from dbn.kernels.compiled import Array, brief
 from dbn.model.model import Codes
 from dbn.model.ranking import Ranking
 from dbn.model.stemmed import Stemmed
@@ -37,24 +37,49 @@ def make_rows(ranking: Ranking, stemmed: Stemmed, codes: Codes | None, ties: Arr
     if codes is None:
         codes = Codes(np.zeros((count, 0), np.float32), np.zeros((count, 0), np.uint8), np.zeros(count, np.bool_))
     meanings = ranking.meaning.encode(stemmed) if ranking.meaning else np.zeros((count, 0), np.int8)
-    return Rows(
-        terms=make_term_rows(stemmed, ranking.saturation(stemmed)),
-        ties=ties,
-        has_codes=codes.known,
-        vectors=_columns(np.rint(codes.vectors * VECTOR_LENGTH).astype(np.int16), np.dtype(np.int32)),
-        words=_columns(codes.bits, np.dtype(np.uint64)),
-        has_meaning=np.asarray(meanings.any(axis=1)),
-        meaning_signs=_columns(np.packbits(meanings > 0, axis=1), np.dtype(np.uint64)),
-        meanings=meanings,
-    )
+    terms = make_term_rows(stemmed, ranking.saturation(stemmed))
+    has_meaning, signs = _signs(meanings)
+    return Rows(terms, ties, codes.known, _pairs(codes.vectors), _words(codes.bits), has_meaning, signs, meanings)
 
 
-def _columns(codes: Array, wider: np.dtype[Any]) -> Array:
-    """Each row's values joined into wider ones, with zeros to fill the last, and transposed."""
-    count, width = codes.shape
-    joined = np.zeros((count, -(-width * codes.itemsize // wider.itemsize)), wider)
-    joined.view(codes.dtype)[:, :width] = codes
-    return np.ascontiguousarray(joined.T)
+@brief
+def _pairs(vectors: Array) -> Array:
+    """Each row's values as int16, two in an int32 with a zero to fill the last, and transposed."""
+    count, width = vectors.shape
+    pairs = np.zeros(((width + 1) // 2, count), np.int32)
+    for row in range(count):
+        for j in range(width):
+            value = np.int32(np.rint(vectors[row, j] * np.float32(VECTOR_LENGTH)))
+            pairs[j >> 1, row] |= (value & 0xFFFF) << 16 * (j & 1)
+    return pairs
+
+
+@brief
+def _words(packed: Array) -> Array:
+    """Each row's bytes, eight in a uint64 with zeros to fill the last, and transposed."""
+    count, width = packed.shape
+    words = np.zeros(((width + 7) // 8, count), np.uint64)
+    for row in range(count):
+        for j in range(width):
+            words[j >> 3, row] |= np.uint64(packed[row, j]) << np.uint64(8 * (j & 7))
+    return words
+
+
+@brief
+def _signs(meanings: Array) -> tuple[Array, Array]:
+    """Whether each row has any value, and which are positive, as `_words`. The width is a multiple of 8."""
+    count, width = meanings.shape
+    has_any, packed = np.zeros(count, np.bool_), np.empty((count, width // 8), np.uint8)
+    for row in range(count):
+        seen = 0
+        for j in range(width // 8):
+            byte = 0
+            for bit in range(8):
+                value = meanings[row, 8 * j + bit]
+                byte, seen = byte << 1 | (value > 0), seen | value
+            packed[row, j] = byte
+        has_any[row] = seen != 0
+    return has_any, _words(packed)
 
 
 def appended(rows: Rows, used: int, new: Rows, expected: int) -> Rows:

@@ -6,7 +6,7 @@ import numpy as np
 
 from dbn.kernels.compiled import Array, brief, inlined, int64, kernel, popcount
 from dbn.kernels.table import get, new_table, put
-from dbn.model.stemmed import TITLED, Stemmed, plain_share
+from dbn.model.stemmed import SUBLINEAR, TITLED, Stemmed, plain_share
 from indexer.index.columns import written
 
 RARE = 0xFFFF
@@ -48,9 +48,12 @@ def keys_of(terms: TermRows, row: int) -> Array:
 
 
 def make_term_rows(stemmed: Stemmed, saturations: Array) -> TermRows:
-    terms = _split(keys_for(stemmed), stemmed.levels, stemmed.indptr, saturations)
-    _fill(terms, stemmed.values(), stemmed.spelt)
-    return terms
+    keys, indptr, levels = keys_for(stemmed), stemmed.indptr, stemmed.levels
+    numbers, rare_keys, rare_places, rare_indptr = _split(keys, indptr)
+    weights, stems, scales, signatures = _weighed(keys, indptr, levels, stemmed.weights, stemmed.spelt)
+    return TermRows(
+        numbers, weights, levels, rare_keys, rare_places, indptr, rare_indptr, stems, scales, saturations, signatures
+    )
 
 
 def appended_terms(terms: TermRows, used: int, new: TermRows, expected: int) -> TermRows:
@@ -70,26 +73,18 @@ def _keys(hashes: Array, positions: Array) -> Array:
 
 
 @kernel
-def _split(keys: Array, levels: Array, indptr: Array, saturations: Array) -> TermRows:
-    """With weights, stems, scales and signatures still to fill in."""
-    rare, count = np.flatnonzero(keys > RARE), len(indptr) - 1
-    rare_indptr, places = np.searchsorted(rare, indptr), np.empty(len(rare), np.uint16)
-    for row in range(count):
-        for at in range(rare_indptr[row], rare_indptr[row + 1]):
-            places[at] = rare[at] - indptr[row]
-    return TermRows(
-        np.minimum(keys, np.uint32(RARE)).astype(np.uint16),
-        np.empty(len(keys), np.uint8),
-        levels,
-        keys[rare],
-        places,
-        indptr,
-        rare_indptr,
-        np.zeros(count, np.int32),
-        np.zeros(count, np.float32),
-        saturations,
-        np.zeros(count, np.uint64),
-    )
+def _split(keys: Array, indptr: Array) -> tuple[Array, Array, Array, Array]:
+    """`numbers` and the three arrays of rare terms, which are counted first. `indptr` covers all the keys."""
+    numbers, rare, found = np.empty(len(keys), np.uint16), 0, 0
+    for at in range(len(keys)):
+        numbers[at], rare = min(keys[at], np.uint32(RARE)), rare + (keys[at] > RARE)
+    rare_keys, places, ends = np.empty(rare, np.uint32), np.empty(rare, np.uint16), np.zeros(len(indptr), np.int64)
+    for row in range(len(indptr) - 1):
+        for place, key in enumerate(keys[indptr[row] : indptr[row + 1]]):
+            if key > RARE:
+                rare_keys[found], places[found], found = key, place, found + 1
+        ends[row + 1] = found
+    return numbers, rare_keys, places, ends
 
 
 @inlined
@@ -100,20 +95,34 @@ def spread(key: int) -> np.uint32:
 
 
 @kernel
-def _fill(terms: TermRows, values: Array, spelt: Array) -> None:
-    """`values` and `spelt` have one for each of the terms."""
-    for row in range(len(terms.scales)):
-        own, squares = slice(terms.indptr[row], terms.indptr[row + 1]), 0
-        exact, weights, terms.stems[row] = values[own], terms.weights[own], len(spelt[own]) - spelt[own].sum()
-        if not len(exact):
-            continue
-        step = np.float32(255) / max(exact.max(), np.float32(1e-30))
-        for at in range(len(exact)):
-            weights[at] = max(1, int(exact[at] * step + np.float32(0.5)))
-            squares += int64(weights[at]) ** 2
-        terms.scales[row] = 1 / np.sqrt(squares)
-        for key in keys_of(terms, row)[strongest(plain_weights(terms, row), _SIGNATURE_TERMS)]:
-            terms.signatures[row] |= np.uint64(1) << np.uint64(spread(key) >> 26)
+def _weighed(
+    keys: Array, indptr: Array, levels: Array, stem_weights: Array, spelt: Array
+) -> tuple[Array, Array, Array, Array]:
+    """`weights`, `stems`, `scales` and `signatures`. The arrays but `indptr` have an item for each of its terms."""
+    count, weights = len(indptr) - 1, np.empty(len(keys), np.uint8)
+    stems, scales, signatures = np.zeros(count, np.int32), np.zeros(count, np.float32), np.zeros(count, np.uint64)
+    for row in range(count):
+        own = slice(indptr[row], indptr[row + 1])
+        if own.start < own.stop:
+            scales[row] = 1 / np.sqrt(_round_weights(levels[own], stem_weights[own], weights[own]))
+            stems[row] = own.stop - own.start - np.count_nonzero(spelt[own])
+            for at in strongest(_plain(weights[own], levels[own]), _SIGNATURE_TERMS):
+                signatures[row] |= np.uint64(1) << np.uint64(spread(keys[own.start + at]) >> 26)
+    return weights, stems, scales, signatures
+
+
+@kernel
+def _round_weights(levels: Array, stem_weights: Array, weights: Array) -> int:
+    """Fill in one row's `weights`, which is as long as the others. Returns the sum of their squares."""
+    values, largest, squares = np.empty(len(levels), np.float32), np.float32(1e-30), 0
+    for at in range(len(levels)):
+        values[at] = SUBLINEAR[levels[at]] * stem_weights[at]
+        largest = max(largest, values[at])
+    step = np.float32(255) / largest
+    for at in range(len(levels)):
+        weights[at] = max(np.int32(1), np.int32(values[at] * step + np.float32(0.5)))
+        squares += np.int32(weights[at]) * np.int32(weights[at])
+    return squares
 
 
 @kernel
@@ -135,10 +144,16 @@ def strongest(weights: Array, count: int) -> Array:
 def plain_weights(terms: TermRows, row: int) -> Array:
     """From 1 to 255, with no more for the title and the opening: a copy may have another, and forms share theirs."""
     own = slice(terms.indptr[row], terms.indptr[row + 1])
-    weights, levels = terms.weights[own].copy(), terms.levels[own]
+    return _plain(terms.weights[own], terms.levels[own])
+
+
+@kernel
+def _plain(weights: Array, levels: Array) -> Array:
+    """Of one row, which has a level for each weight."""
+    plain = np.empty(len(weights), np.uint8)
     for at in range(len(weights)):
-        weights[at] = (weights[at] * plain_share(levels[0] >= TITLED, at, levels[at]) + 255) >> 8
-    return weights
+        plain[at] = (weights[at] * plain_share(levels[0] >= TITLED, at, levels[at]) + 255) >> 8
+    return plain
 
 
 @kernel

@@ -10,6 +10,8 @@ from dbn.model.model import Codes, Model
 from dbn.text.bags import Bags
 from indexer.store.records import Record
 
+_SHORTEST = np.float32(1e-9)
+
 
 def bags_of(records: Sequence[Record]) -> Bags:
     return Bags.from_blobs([record.bag for record in records])
@@ -27,12 +29,13 @@ def is_current(model: Model, record: Record) -> bool:
 def of_records(model: Model, records: Sequence[Record], weighted: Weighted) -> Codes:
     """This model's codes for the records, whose weighted terms are given. Stored codes are only a cache."""
     stored = _stored(model, records)
-    return of_terms(model, weighted) if stored is None else _unpack(model, stored)
+    return of_terms(model, weighted) if stored is None else _restored(stored["vector"], stored["bits"].copy())
 
 
 def of_terms(model: Model, weighted: Weighted) -> Codes:
     """Rounded as stored codes are, so that an answer does not depend on where its codes came from."""
-    return _unpack(model, _pack(model, model.encode(weighted)).view(_layout(model)))
+    vectors, bits, _ = model.encode(weighted)
+    return _restored(vectors.astype(np.float16), bits)
 
 
 def _stored(model: Model, records: Sequence[Record]) -> Array | None:
@@ -60,7 +63,8 @@ def _pack(model: Model, codes: Codes) -> Array:
     return packed.view(f"V{packed.itemsize}")
 
 
-def _unpack(model: Model, packed: Array) -> Codes:
-    vectors = packed["vector"].astype(np.float32)
-    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)  # rounding has moved them off 1
-    return Codes(vectors / lengths.clip(1e-9), np.ascontiguousarray(packed["bits"]), lengths[:, 0] > 0)
+def _restored(rounded: Array, bits: Array) -> Codes:
+    vectors = rounded.astype(np.float32)
+    lengths = np.sqrt(np.add.reduce(vectors * vectors, 1))  # rounding has moved them off 1
+    vectors /= np.maximum(lengths, _SHORTEST)[:, None]
+    return Codes(vectors, bits, lengths.astype(np.bool_))
