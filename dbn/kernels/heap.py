@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from dbn.kernels.compiled import Array, inlined, int64, kernel
+from dbn.kernels.compiled import Array, allocation_free, inlined, int64, kernel
 
 EMPTY = -1
 # Scores are compared at the precision with which they are reported, so that rounding noise decides nothing.
 SCORE_STEPS = 1_000_000
+NO_ROWS = np.zeros(0, np.int64)
 
 
 @inlined
@@ -25,13 +26,14 @@ def new_heap(size: int) -> Array:
     return np.full((size, 2), EMPTY, np.int64)
 
 
-@kernel
+@allocation_free
 def replace_worst(heap: Array, key: int, row: int) -> None:
-    at = 0
-    while 2 * at + 1 < len(heap):
-        child = 2 * at + 1
-        if child + 1 < len(heap):
-            child += heap[child + 1, 0] < heap[child, 0]
+    """The heap has at least one entry. Unsigned places spare each access a test for a negative one."""
+    one, size, at = np.uint64(1), np.uint64(len(heap)), np.uint64(0)
+    while at + at + one < size:
+        child = at + at + one
+        if child + one < size:
+            child += np.uint64(heap[child + one, 0] < heap[child, 0])
         if heap[child, 0] >= key:
             break
         heap[at, 0], heap[at, 1] = heap[child, 0], heap[child, 1]

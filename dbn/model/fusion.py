@@ -44,7 +44,7 @@ class Fusion:
         alone = meaning * (0.1 + 1.6 * teacher)
         better = max(0.0, teacher - _AS_GOOD_AS_TERMS) / (1 - _AS_GOOD_AS_TERMS)
         return cls(
-            Weights(0.4, 1.0, 0.4 * meaning, 1.2 * codes, alone, 0.1 * codes, 0.03, 0.0, 0.5, 0.8, 1.17),
+            Weights(0.4, 1.0, 0.4 * meaning, 1.2 * codes, alone, 0.1 * codes, 0.03, 0.0, 0.5, 0.8, 1.35),
             Weights(0.55, 1.35, 0.2 * meaning, 0.55 * codes, 0.6 * better, 0.032 * codes, 0.045, 0.025, 0.0, 0.1, 0.87),
         )
 

@@ -53,6 +53,10 @@ class Packed:
     def __getitem__(self, row: int) -> bytearray:
         return self._data[self._ends[row] : self._ends[row + 1]]
 
+    def take(self, rows: list[int]) -> list[bytearray]:
+        data, ends = self._data, self._ends
+        return [data[ends[row] : ends[row + 1]] for row in rows]
+
     def extend(self, items: list[bytes]) -> None:
         ends = accumulate(map(len, items), initial=len(self._data))
         next(ends)
@@ -68,6 +72,9 @@ class Infos:
 
     def __getitem__(self, row: int) -> bytes | bytearray:
         return self._short[row] or self._long[row]
+
+    def take(self, rows: list[int]) -> list[bytes | bytearray]:
+        return [short or self._long[row] for row, short in zip(rows, self._short.take(rows), strict=True)]
 
     def extend(self, infos: list[bytes]) -> None:
         self._long |= {row: info for row, info in enumerate(infos, len(self._short)) if len(info) > _LONGEST_PACKED}

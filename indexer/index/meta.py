@@ -102,19 +102,19 @@ def _stored_identities(value: Scalar) -> set[int]:
     found = {_identity(value)}
     if isinstance(value, float):
         found.add(hash(("float", repr(value))))
-    if not isinstance(value, bool) and (meant := truth(value)) is not None:
-        found.add(hash(("truth", meant)))
+    if (meant := truth(value)) is not None:
+        found.add(hash(("boolean" if isinstance(value, bool) else "truth", meant)))
     return found
 
 
 def asked_identities(value: Scalar) -> set[int]:
     """Text may also stand for a value that JSON spells otherwise: yes for true, or 4.50 for 4.5.
 
-    True and false stand for all their spellings.
+    True and false stand for all their spellings. No other text stands for another, as each may be a tenant's name.
     """
     found = {_identity(value)}
     if as_number(value) is None and (meant := truth(value)) is not None:
-        found.add(_identity(meant))
+        found.add(hash(("boolean", meant)))
         if str(value).lower() in ("true", "false"):
             found.add(hash(("truth", meant)))
     elif isinstance(value, str) and "." in value and _NUMBER.fullmatch(value):

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from dbn.kernels.compiled import Array, allocation_free, brief, prefetch
-from dbn.kernels.heap import SCORE_STEPS, order_key
+from dbn.kernels.heap import NO_ROWS, SCORE_STEPS, order_key
 from dbn.kernels.table import ABSENT, get, new_table, put
 from indexer.index.terms import TermRows, are_copies, may_be_copies
 
@@ -19,6 +19,12 @@ class Ranking(NamedTuple):
 
     def take(self, positions: Array | slice) -> Self:
         return type(self)(self.rows[positions], self.scores[positions], self.copies[positions])
+
+    def uncounted(self) -> Self:
+        return type(self)(self.rows, self.scores, np.zeros(len(self.rows), np.int64))
+
+
+NOTHING = Ranking(NO_ROWS, np.zeros(0), NO_ROWS)
 
 
 @brief
@@ -51,11 +57,11 @@ def best_first(
 
 @brief
 def collapse(
-    terms: TermRows, ordered: Array, unlisted: Array, originals: Array, wanted: int
-) -> tuple[Array, Array, Array, int]:
+    terms: TermRows, ordered: Array, scores: Array, unlisted: Array, originals: Array, wanted: int
+) -> tuple[tuple[Array, Array, Array], Array, int]:
     """Group the ordered rows around the first `wanted` that are copies neither of an original nor of each other.
 
-    Returns the positions of those, how many copies each has (with the `unlisted` ones that its copies stand for), the
+    Returns the parts of a `Ranking` of those (whose copies include the `unlisted` ones that they stand for), the
     positions of the originals' copies, and how many of the ordered rows are copies of something.
     """
     signatures = terms.signatures
@@ -81,7 +87,8 @@ def collapse(
             groups += 1
         elif may_be_copies(mark, signatures[ordered[position - 1]]):
             copies += are_copies(terms, row, ordered[position - 1])
-    return positions[: groups - len(originals)], counts[len(originals) : groups], apart[:set_apart], copies
+    kept = positions[: groups - len(originals)]
+    return (ordered[kept], scores[kept], counts[len(originals) : groups]), apart[:set_apart], copies
 
 
 @allocation_free

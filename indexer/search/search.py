@@ -1,14 +1,16 @@
 """One query on one snapshot: make the probe, retrieve candidates, then score and merge."""
 
 import time
+from bisect import bisect_left
 from collections.abc import Sequence
 
 import numpy as np
 
 from dbn.kernels.compiled import Array
+from dbn.kernels.heap import NO_ROWS
 from indexer.index.snapshot import Scope, Snapshot
 from indexer.search import collector, freshness
-from indexer.search.collector import Ranking
+from indexer.search.collector import NOTHING, Ranking
 from indexer.search.probe import Probe
 from indexer.search.signals import SIGNALS
 from indexer.search.votes import votes
@@ -37,13 +39,14 @@ class Search:
         self._snapshot, self._query = snapshot, query
         self._alone = query.by if snapshot.model and query.by != "ranked" else None
         self._signals = {self._alone: SIGNALS[self._alone]} if self._alone else SIGNALS
-        liked = [snapshot.row(each) for each in (query.like if query.id is None else [query.id])]
-        unliked = [snapshot.row(each) for each in query.unlike]
-        self._originals = np.array(liked, np.int64)
-        self._liked = list(texts) or [Probe(snapshot.rows, row) for row in liked]
-        self._unliked = [Probe(snapshot.rows, row) for row in unliked]
-        excluded = map(snapshot.find, query.exclude)
-        self._hidden = np.array([*liked, *unliked, *(row for row in excluded if row is not None)], np.int64)
+        liked = [snapshot.row(query.id)] if query.id is not None else list(map(snapshot.row, query.like))
+        self._liked = texts or [Probe(snapshot.rows, row) for row in liked]
+        self._originals = self._hidden = np.array(liked, np.int64) if liked else NO_ROWS
+        self._unliked: list[Probe] = []
+        if query.unlike or query.exclude:
+            unliked, excluded = list(map(snapshot.row, query.unlike)), map(snapshot.find, query.exclude)
+            self._unliked = [Probe(snapshot.rows, row) for row in unliked]
+            self._hidden = np.array([*liked, *unliked, *(row for row in excluded if row is not None)], np.int64)
         self._scope = scope_of(snapshot, query)
 
     def page(self) -> tuple[Ranking, Ranking]:
@@ -51,14 +54,16 @@ class Search:
         query = self._query
         end = query.offset + query.k
         # A page is cut from the rounds in turn, each without the results before it, so pages never overlap or skip.
-        depth, *deeper = (depth for depth in DEPTHS if depth >= query.k)
+        depth, *deeper = DEPTHS[bisect_left(DEPTHS, query.k) :]
         ranking, copies = self._round(depth, end)
         while end > depth:
             depth = deeper.pop(0)
             more, _ = self._round(depth, end)
             more = more.take(np.flatnonzero(~np.isin(more.rows, ranking.rows))[: depth - len(ranking.rows)])
             ranking = Ranking(*map(np.append, ranking, more))
-        return ranking.take(slice(query.offset, end)), copies
+        return ranking.take(slice(query.offset, end)) if len(
+            ranking.rows
+        ) > query.k or query.offset else ranking, copies
 
     def _round(self, depth: int, needed: int) -> tuple[Ranking, Ranking]:
         query, rows = self._query, self._snapshot.rows
@@ -75,12 +80,10 @@ class Search:
             if query.fresh:
                 found = self._ordered(found.rows, found.scores * self._freshness(query.fresh, found.rows), found.copies)
             if not query.collapse:
-                ranking, apart = found._replace(copies=np.zeros_like(found.rows)).take(slice(wanted)), found.rows[:0]
+                ranking, apart = found.take(slice(wanted)).uncounted(), NO_ROWS
                 break
-            firsts, counts, apart, copies = collector.collapse(
-                rows.terms, found.rows, found.copies, self._originals, wanted
-            )
-            ranking = Ranking(found.rows[firsts], found.scores[firsts], counts)
+            parts, apart, copies = collector.collapse(rows.terms, *found, self._originals, wanted)
+            ranking = Ranking(*parts)
             # Copies take the places of real candidates, so the net widens until they no longer matter.
             if complete or copies - added <= width - depth:
                 break
@@ -89,8 +92,7 @@ class Search:
             ranking = ranking.take(ranking.scores >= query.min_score)
         if query.diversity:
             ranking = self._diversified(ranking, needed)
-        own = found.take(apart).take(slice(query.k))
-        return ranking, own._replace(copies=np.zeros_like(own.rows))
+        return ranking, found.take(apart[: query.k]).uncounted() if len(apart) else NOTHING
 
     def _ordered(self, rows: Array, scores: Array, unlisted: Array) -> Ranking:
         ties, signatures = self._snapshot.rows.ties, self._snapshot.rows.terms.signatures
@@ -119,16 +121,18 @@ class Search:
         for probe in self._liked:
             count = 0
             for signal in self._signals.values():
-                found.append(signal.candidates(snapshot, probe, scope, width, count))
-                count += len(found[-1])
-        candidates = collector.distinct(np.concatenate(found))
+                if len(rows := signal.candidates(snapshot, probe, scope, width, count)):
+                    found.append(rows)
+                    count += len(rows)
+        candidates = found[0] if len(found) == 1 else collector.distinct(np.concatenate([NO_ROWS, *found]))
         rows, unlisted = snapshot.crowds.opened(candidates, scope.allowed, self._hidden, snapshot.rows.ties, depth)
         return rows, unlisted, len(rows) - len(candidates)
 
     def _score(self, rows: Array) -> Array:
         """The mean over liked documents, or the best over a text's readings. As near to an unliked one, it is half."""
-        scores, *others = (self._against(probe, rows) for probe in self._liked)
-        if others:
+        scores = self._against(self._liked[0], rows)
+        if len(self._liked) > 1:
+            others = [self._against(probe, rows) for probe in self._liked[1:]]
             scores = (np.mean if len(self._originals) else np.max)([scores, *others], axis=0)
         if self._unliked:
             against = np.max([self._nearness(probe, rows) for probe in self._unliked], axis=0)

@@ -57,7 +57,8 @@ class Searcher:
         as_typed = iter(probes_of(snapshot, texts) if texts else ())
         for query in queries:
             probes, readings, corrected = _NO_TEXT if query.text is None else _read(snapshot, query, next(as_typed))
-            related, copies = (_hits(snapshot, part, read_info) for part in Search(snapshot, query, probes).page())
+            ranking, apart = Search(snapshot, query, probes).page()
+            related, copies = _hits(snapshot, ranking, read_info), _hits(snapshot, apart, read_info)
             if query.why:
                 ids = list(map(str, query.like if query.id is None else [query.id]))
                 explain(related + copies, ids, readings, self.store, snapshot.ranking)
@@ -97,12 +98,14 @@ def _some_bag(snapshot: Snapshot) -> bytes:
 
 
 def _hits(snapshot: Snapshot, ranking: Ranking, read_info: InfoReader) -> list[Hit]:
-    hits, classified = [], snapshot.model and snapshot.model.classifier
-    for row, score, copies in zip(ranking.rows.tolist(), ranking.scores.tolist(), ranking.copies.tolist(), strict=True):
-        info = read_info(snapshot.infos[row])
-        hits.append(Hit(snapshot.ids[row].decode(), score, info.title, info.meta, info.label, copies))
-        if classified:
-            hits[-1].category, hits[-1].confidence = snapshot.categories[row], snapshot.confidences[row]
+    if not (rows := ranking.rows.tolist()):
+        return []
+    ids, infos = snapshot.ids.take(rows), map(read_info, snapshot.infos.take(rows))
+    found = zip(ids, ranking.scores.tolist(), infos, ranking.copies.tolist(), strict=True)
+    hits = [Hit(id.decode(), score, info.title, info.meta, info.label, copies) for id, score, info, copies in found]
+    if snapshot.model and snapshot.model.classifier:
+        for hit, row in zip(hits, rows, strict=True):
+            hit.category, hit.confidence = snapshot.categories[row], snapshot.confidences[row]
     return hits
 
 

@@ -12,7 +12,7 @@ class Signal(Protocol):
     """It keeps no state, takes no lock, and reads nothing but its arguments."""
 
     def candidates(self, snapshot: Snapshot, probe: Probe, scope: Scope, width: int, found: int) -> Array:
-        """About `width` promising rows of `scope.with_leaders`. The signals before it have `found` some already."""
+        """About `width` distinct rows of `scope.with_leaders`. The signals before it have `found` some already."""
 
     def scores(self, snapshot: Snapshot, probe: Probe, rows: Array) -> Array:
         """Each row's figures, from 0 to 1 or `fusion.SILENT`. They depend on the two documents and the model only."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dbn.kernels.compiled import Array, brief, int64, kernel, popcount, trailing_zeros
-from dbn.kernels.heap import new_heap, replace_worst, rows_in
+from dbn.kernels.heap import NO_ROWS, new_heap, replace_worst, rows_in
 from dbn.kernels.simd import at_least, flags_from, load
 from dbn.model.fusion import SILENT
 from indexer.index.snapshot import Scope, Snapshot
@@ -14,7 +14,7 @@ _BLOCK = 256
 
 def candidates(snapshot: Snapshot, probe: Probe, scope: Scope, width: int, found: int) -> Array:
     if found >= width or not probe.has_codes:
-        return np.zeros(0, np.int64)
+        return NO_ROWS
     rows, own = snapshot.rows, probe.rows.words[:, probe.row].copy()
     return nearest_bits(rows.words, rows.has_codes, rows.ties, scope.distinct, own, width)
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from dbn.kernels.compiled import Array, allocation_free, inlined, int64, kernel, prefetch, trailing_zeros
 from dbn.kernels.heap import new_heap, replace_worst, rows_in
-from dbn.kernels.simd import at_least, load, store
+from dbn.kernels.simd import at_least, load
 from dbn.kernels.table import ABSENT, get, new_table, put
 from dbn.model.stemmed import FREQUENCY, TITLED
 from indexer.index.postings import FIRST, SEGMENT_ROWS, lengths_of, list_in
@@ -64,32 +64,38 @@ def _best(
 ) -> Array:
     """The `width` allowed rows with the largest sums of weight times impact. `allowed` has a flag for every row.
 
-    A sum is at most `_MOST_ASKED` * 255 * (255 + bonus), and `sums` has a place for each row of a segment.
+    Each product is scaled down so that a sum fits 16 bits, and `sums` has a place for each row of a segment.
     """
     keys, weights = keys_of(probes, probe), probes.weights[probes.indptr[probe] : probes.indptr[probe + 1]]
     chosen = _affordable(keys, weights, asked, budget, directory)
-    heap, sums, zeros = (
-        new_heap(width),
-        np.zeros(min(len(allowed), SEGMENT_ROWS) + 64, np.uint32),
-        np.zeros(64, np.uint32),
-    )
+    scale = ((0xFFFF - _MOST_ASKED) << 16) / max(1, weights[chosen].sum()) / (255 + bonus)
+    heap, sums = new_heap(width), np.empty(min(len(allowed), SEGMENT_ROWS) + 64, np.uint16)
     for segment in directory:
-        first, last = segment[FIRST], -1
+        first, end = segment[FIRST], 0
         for at in chosen:
-            (rows, impacts), weight = list_in(segment, keys[at]), np.uint32(weights[at])
+            rows = list_in(segment, keys[at])[0]
+            end = max(end, rows[-1] + 1) if len(rows) else end
+        sums[: end + 64] = 0
+        for at in chosen:
+            (rows, impacts), weight = list_in(segment, keys[at]), np.uint64(weights[at] * scale)
+            least = weight * np.uint64(bonus) + np.uint64(1 << 16)
             for i in range(len(rows)):
-                sums[rows[i]] += weight * np.uint32(impacts[i] + bonus)
-            last = max(last, rows[-1]) if len(rows) else last
-        for start in range(0, last + 1, 64):
-            contenders = at_least(load(sums, start, 64), max(1, heap[0, 0] >> 32))
-            while contenders:
-                own = start + trailing_zeros(contenders)
-                contenders &= contenders - np.uint64(1)
-                key = int64(sums[own]) << 32 | int64(ties[first + own])
-                if key > heap[0, 0] and allowed[first + own]:
-                    replace_worst(heap, key, first + own)
-            store(sums, start, load(zeros, 0, 64))
+                sums[rows[i]] += np.uint16(weight * impacts[i] + least >> np.uint64(16))
+        _offer(heap, sums[: end + 64], first, ties, allowed)
     return rows_in(heap)
+
+
+@allocation_free
+def _offer(heap: Array, sums: Array, first: int, ties: Array, allowed: Array) -> None:
+    """`sums` are those of the rows from `first` on, and then 64 zeros."""
+    for start in range(0, len(sums) - 64, 64):
+        contenders = at_least(load(sums, start, 64), max(1, heap[0, 0] >> 32))
+        while contenders:
+            own = start + trailing_zeros(contenders)
+            contenders &= contenders - np.uint64(1)
+            key = int64(sums[own]) << 32 | int64(ties[first + own])
+            if key > heap[0, 0] and allowed[first + own]:
+                replace_worst(heap, key, first + own)
 
 
 @kernel

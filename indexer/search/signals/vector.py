@@ -3,7 +3,7 @@
 import numpy as np
 
 from dbn.kernels.compiled import Array, brief, inlined, int64, kernel, trailing_zeros
-from dbn.kernels.heap import lowest_score_to_enter, new_heap, order_key, replace_worst, rows_in
+from dbn.kernels.heap import NO_ROWS, lowest_score_to_enter, new_heap, order_key, replace_worst, rows_in
 from dbn.kernels.simd import add_pair_products, at_least, flags_from, load
 from dbn.model.fusion import SILENT
 from indexer.index.rows import VECTOR_LENGTH
@@ -19,7 +19,7 @@ def candidates(snapshot: Snapshot, probe: Probe, scope: Scope, width: int, found
     Beside enough candidates by terms, these would change one result in a hundred, for a third of a query's time.
     """
     if found >= width or not probe.has_codes:
-        return np.zeros(0, np.int64)
+        return NO_ROWS
     graph, rows, own = snapshot.graph, snapshot.rows, probe.rows.vectors[:, probe.row].copy()
     linked = graph.nearest(own, width) if graph and not scope.filtered else None
     start = graph.reached if graph and linked is not None else 0

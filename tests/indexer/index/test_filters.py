@@ -46,6 +46,7 @@ def test_true_and_false_stand_for_all_their_spellings():
     assert passing(metas, ["p!=False"]) == [0, 1, 2, 3, 4, 9, 10]
     assert passing(metas, ["p=t"]) == [0, 1]
     assert passing(metas, ["p=1"]) == [4]
+    assert passing([{"tenant": name} for name in ("yes", "true", "y", "1")], {"tenant": "yes"}) == [0]
 
 
 @pytest.mark.parametrize("spell", [int, str])
