@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -58,14 +59,13 @@ def _cached(function: F, nogil: bool = True, **options: Any) -> F:
 
 def digest_of_code(function: Callable[..., Any]) -> str:
     """Changes whenever any of our source does that the function could reach."""
-    source = Path(function.__code__.co_filename)
-    depth = function.__module__.count(".") + (source.name == "__init__.py")
-    return _digest_of_imports(source, source.parents[depth])
+    return _digest_of_imports(function.__code__.co_filename, function.__module__)
 
 
 @functools.cache
-def _digest_of_imports(source: Path, root: Path) -> str:
-    """Of this file and all under `root` that it imports, however indirectly: a kernel can reach nothing else."""
+def _digest_of_imports(source: str, module: str) -> str:
+    """Of this file and all in its tree that it imports, however indirectly: a kernel can reach nothing else."""
+    root = str(Path(source).parents[module.count(".") + source.endswith("/__init__.py")])
     reached, waiting = {source}, [source]
     while waiting:
         new = _imported(waiting.pop(), root) - reached
@@ -75,18 +75,21 @@ def _digest_of_imports(source: Path, root: Path) -> str:
 
 
 @functools.cache
-def _imported(source: Path, root: Path) -> frozenset[Path]:
+def _imported(source: str, root: str) -> frozenset[str]:
     """Parsing the files would slow every start. A pattern is enough, as the linter allows no relative import."""
     modules = []
     for package, names in _IMPORT.findall(_source(source).decode()):
         modules += [package, *(f"{package}.{name}".lstrip(".") for name in re.findall(r"[\w.]+", names))]
-    stems = [root.joinpath(*module.split(".")) for module in modules if module]
-    return frozenset(
-        path for stem in stems for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.is_file()
-    )
+    stems = [f"{root}/{module.replace('.', '/')}" for module in modules if module]
+    return frozenset(path for stem in stems for path in (f"{stem}.py", f"{stem}/__init__.py") if _is_file(path))
 
 
-_source = functools.cache(Path.read_bytes)
+@functools.cache
+def _source(path: str) -> bytes:
+    return Path(path).read_bytes()
+
+
+_is_file = functools.cache(os.path.isfile)  # making a `Path` of each would take longer than all the rest
 
 
 def inlined(function: F) -> F:

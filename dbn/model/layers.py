@@ -122,11 +122,12 @@ def _sum_columns(
 
 @arithmetic
 def _dense_sums(activations: Array, tiles: Array, scales: Array, bias: Array) -> Array:
-    """The documents are a multiple of four, inputs and outputs of `WIDTH_STEP`, and the tiles have every pair."""
+    """Inputs and outputs are multiples of `WIDTH_STEP`, and the tiles have every pair."""
     (documents, inputs), width = activations.shape, len(bias)
     sums, zeros = np.empty((documents, width), np.float32), np.zeros(_TILE, np.int32)
     for first in range(0, width, _TILE):
-        for document in range(0, documents, 4):
+        biases, factors = load(bias, first, _TILE), load(scales, first, _TILE)
+        for document in range(0, documents - 3, 4):
             a = b = c = d = load(zeros, 0, _TILE)
             for i in range(0, inputs, 2):
                 pairs, at = load(tiles, first * inputs + i * _TILE, _TILE_PAIRS), document * inputs + i
@@ -135,17 +136,20 @@ def _dense_sums(activations: Array, tiles: Array, scales: Array, bias: Array) ->
                 c = add_pair_products(c, pairs, load(activations, at + 2 * inputs, 2))
                 d = add_pair_products(d, pairs, load(activations, at + 3 * inputs, 2))
             for row, totals in enumerate((a, b, c, d), document):
-                store(
-                    sums, row * width + first, add_scaled(load(bias, first, _TILE), totals, load(scales, first, _TILE))
-                )
+                store(sums, row * width + first, add_scaled(biases, totals, factors))
+        for document in range(documents - documents % 4, documents):
+            a = load(zeros, 0, _TILE)
+            for i in range(0, inputs, 2):
+                pairs = load(tiles, first * inputs + i * _TILE, _TILE_PAIRS)
+                a = add_pair_products(a, pairs, load(activations, document * inputs + i, 2))
+            store(sums, document * width + first, add_scaled(biases, a, factors))
     return sums
 
 
 @arithmetic
 def activate(sums: Array) -> Array:
-    """The sigmoid, as a dense layer reads it. Rows are added to make a multiple of four."""
-    levels = np.empty((len(sums) + -len(sums) % 4, sums.shape[1]), np.int16)
-    levels[len(sums) :] = 0
+    """The sigmoid, as a dense layer reads it."""
+    levels = np.empty(sums.shape, np.int16)
     source, target, one = sums.reshape(-1), levels.reshape(-1), np.float32(1)
     for i in range(len(source)):
         # exp(-x) is a short series for exp(-x / 32), squared five times: unlike libm, that vectorises.

@@ -112,8 +112,7 @@ class Lexicon:
     def stems(self, bags: Bags) -> Stems:
         hashes, positions, is_unknown, unknown = _known_stems(bags.terms.hashes, self._slots, self._stems_of_words)
         if words := bags.spell(unknown) if len(unknown) else []:
-            hashes[unknown] = guessed = self._forms.of_unknown(words)
-            positions[unknown] = self.find_stems(guessed)
+            _fill_in(unknown, self._forms.of_unknown(words), self._stem_slots, hashes, positions)
         return Stems(hashes, positions, is_unknown, words)
 
     def find_stems(self, hashes: Array) -> NDArray[np.int32]:
@@ -233,6 +232,13 @@ def _known_stems(words: Array, slots: Array, stems_of_words: Array) -> tuple[Arr
         is_unknown[at], unknown[np.uint64(found)] = word < 0, at
         found += word < 0
     return hashes, positions, is_unknown, unknown[:found]
+
+
+@kernel
+def _fill_in(entries: Array, stems: Array, stem_slots: Array, hashes: Array, positions: Array) -> None:
+    """There is a stem for each of these entries of `hashes` and `positions`."""
+    for at, entry in enumerate(entries):
+        hashes[entry], positions[entry] = stems[at], get(stem_slots, stems[at])
 
 
 @kernel

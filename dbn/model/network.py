@@ -73,17 +73,19 @@ class Network:
 
     def encode(self, weighted: Weighted) -> Codes:
         indptr, columns, values = self.vocabulary.inputs(weighted)
-        count = len(indptr) - 1
-        codes = Codes(
-            np.zeros((count, self.dimensions), np.float32),
-            np.zeros((count, self.bits // 8), np.uint8),
-            indptr[1:] > indptr[:-1],
+        if len(indptr) <= _GROUP + 1:
+            return self._encode_group(indptr, columns, values)
+        starts = range(0, len(indptr) - 1, _GROUP)
+        groups = [self._encode_group(indptr[start : start + _GROUP + 1], columns, values) for start in starts]
+        return Codes(*map(np.concatenate, zip(*groups, strict=True)))
+
+    def _encode_group(self, indptr: Array, columns: Array, values: Array) -> Codes:
+        hidden, (vector_tower, bits_tower) = (
+            activate(row_sums(indptr, columns, values, *self._padded_first)),
+            self._towers,
         )
-        for start in range(0, count, _GROUP):
-            hidden = activate(row_sums(indptr[start : start + _GROUP + 1], columns, values, *self._padded_first))
-            tops = [_climb(hidden, tower) for tower in self._towers]
-            _finish(*tops, *(part[start : start + _GROUP] for part in codes))
-        return codes
+        tops = _climb(hidden, vector_tower), _climb(hidden, bits_tower)
+        return Codes(*_finish(*tops, indptr, self.dimensions, self.bits))
 
     @cached_property
     def _padded_first(self) -> tuple[Array, Array, Array]:
@@ -107,8 +109,12 @@ def _climb(activations: Array, tower: list[Dense]) -> Array:
 
 
 @arithmetic
-def _finish(vector_tops: Array, bit_tops: Array, vectors: Array, bits: Array, known: Array) -> None:
-    """All have a row for each of `known`, and the tops are at least as wide as the codes that they give."""
+def _finish(
+    vector_tops: Array, bit_tops: Array, indptr: Array, dimensions: int, width: int
+) -> tuple[Array, Array, Array]:
+    """The fields of `Codes`. The tops have the rows of `indptr`, and are at least `dimensions` and `width` wide."""
+    known = indptr[1:] > indptr[:-1]
+    vectors, bits = np.zeros((len(known), dimensions), np.float32), np.zeros((len(known), width // 8), np.uint8)
     for row in range(len(known)):
         if not known[row]:
             continue
@@ -122,3 +128,4 @@ def _finish(vector_tops: Array, bit_tops: Array, vectors: Array, bits: Array, kn
             for bit in range(8):
                 byte = byte << 1 | (bit_tops[row, 8 * j + bit] > 0)
             bits[row, j] = byte
+    return vectors, bits, known

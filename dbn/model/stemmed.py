@@ -90,7 +90,7 @@ def _merge(
             for at in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
                 if as_spelt and not spelt[at]:
                     continue
-                key = np.uint32(exact[at] ^ SPELLING_SALT) if as_spelt else stems[at]
+                key = exact[at] ^ SPELLING_SALT if as_spelt else stems[at]
                 slot = slot_of(table, key)
                 if table[slot]:
                     totals[start + value_at(table, slot)] += counts[at]

@@ -97,11 +97,13 @@ def _parted(text: str, title_length: int) -> str:
 
 def _portion(texts: Sequence[str], has_title: Array, stored: bool) -> Tallied:
     is_ascii, narrow, wide = _split(texts)
-    noisy: dict[int, int] = {}
-    for joined, rows in ((narrow, is_ascii), (wide, ~is_ascii)):
-        if joined.text and (kinds := noise_in(joined.points, joined.offsets)).any():
-            noisy.update(zip(np.flatnonzero(rows)[kinds > 0].tolist(), kinds[kinds > 0].tolist(), strict=True))
-    changed = {row: new for row in noisy if (new := _cleaned(texts[row], has_title[row], noisy[row])) != texts[row]}
+    changed: dict[int, str] = {}
+    for joined in (narrow, wide):
+        if joined.text and np.count_nonzero(kinds := noise_in(joined.points, joined.offsets)):
+            rows = np.flatnonzero(is_ascii == (joined is narrow))[kinds > 0]
+            for row, noise in zip(rows.tolist(), kinds[kinds > 0].tolist(), strict=True):
+                if (new := _cleaned(texts[row], has_title[row], noise)) != texts[row]:
+                    changed[row] = new
     if changed:
         is_ascii, narrow, wide = _split([changed.get(row, text) for row, text in enumerate(texts)])
     return _tallied(is_ascii, narrow, wide, has_title, MAX_BAG_CHARACTERS, stored)

@@ -9,6 +9,7 @@ import re
 import threading
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import filterfalse
 from typing import Self
 
 import numpy as np
@@ -83,16 +84,15 @@ class Forms:
 
     def of_unknown(self, words: list[str]) -> Array:
         """The hashes of these words' stems. Each distinct word is stemmed once."""
-        stems = dict.fromkeys(words, "")
-        by_script = {"latin": [word for word in stems if word.isascii()]}
-        if len(by_script["latin"]) < len(stems):
-            for word in stems:
-                if not word.isascii():
-                    by_script.setdefault(script_of(fold(word)), []).append(word)
+        distinct, stems = dict.fromkeys(words), dict[str, str]()
+        by_script = {"latin": list(filter(str.isascii, distinct))}
+        plain = {word: fold(word) for word in filterfalse(str.isascii, distinct)}
+        for word, folded in plain.items():
+            by_script.setdefault(script_of(folded), []).append(word)
         for script, own in by_script.items():
             names = self._by_script.get(script) if own else None
-            stems.update(zip(own, self._guess(list(map(fold, own)), names) if names else own, strict=True))
-        return hash_words([stems[word] for word in words])
+            stems.update(zip(own, self._guess(list(map(plain.get, own, own)), names) if names else own, strict=True))
+        return hash_words(list(map(stems.__getitem__, words)))
 
     def _guess(self, words: list[str], names: list[str]) -> list[str]:
         tried = [stem(words, name) for name in names]

@@ -44,8 +44,8 @@ class Column:
 class Packed:
     """A list of byte strings without the 50 bytes that Python spends on each."""
 
-    def __init__(self) -> None:
-        self._data, self._ends = bytearray(), array("q", [0])
+    def __init__(self, data: bytes = b"", ends: bytes = bytes(8)) -> None:
+        self._data, self._ends = bytearray(data), array("q", ends)
 
     def __len__(self) -> int:
         return len(self._ends) - 1
@@ -59,12 +59,19 @@ class Packed:
         self._data += b"".join(items)
         self._ends.extend(ends)
 
+    def parts(self) -> tuple[bytes, bytes]:
+        """The arguments that make a copy."""
+        return bytes(self._data), self._ends.tobytes()
+
 
 class Infos:
     """The same, but a long one is kept as it came, so that replies can share it and hold no copy."""
 
-    def __init__(self) -> None:
-        self._short, self._long = Packed(), dict[int, bytes]()
+    def __init__(self, long: dict[int, bytes] | None = None, *short: bytes) -> None:
+        self._short, self._long = Packed(*short), long or {}
+
+    def __len__(self) -> int:
+        return len(self._short)
 
     def __getitem__(self, row: int) -> bytes | bytearray:
         return self._short[row] or self._long[row]
@@ -72,3 +79,7 @@ class Infos:
     def extend(self, infos: list[bytes]) -> None:
         self._long |= {row: info for row, info in enumerate(infos, len(self._short)) if len(info) > _LONGEST_PACKED}
         self._short.extend([b"" if len(info) > _LONGEST_PACKED else info for info in infos])
+
+    def parts(self) -> tuple[dict[int, bytes], bytes, bytes]:
+        """The arguments that make a copy."""
+        return dict(self._long), *self._short.parts()

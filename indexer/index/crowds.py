@@ -48,6 +48,14 @@ class CrowdsWriter:
         _find_leaders(terms, alive, start, end, self._lately, self.leaders)
         self._members.extend(start + np.flatnonzero(self.leaders[start:end] != ALONE))
 
+    def parts(self, rows: int) -> tuple[Array, Array]:
+        """For `restore`, given how many rows were added."""
+        return self.leaders[:rows], self._lately
+
+    def restore(self, leaders: Array, lately: Array) -> None:
+        self.leaders, self._lately = leaders, lately
+        self._members.extend(np.flatnonzero(leaders != ALONE))
+
     def view(self) -> Crowds:
         return Crowds(self.leaders, self._members.values)
 

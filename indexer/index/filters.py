@@ -1,8 +1,9 @@
 """Which rows meet conditions on `meta`. Keys are spread over a fixed number of columns, which a condition scans."""
 
 import operator
+import threading
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Any, Generic, TypeVar
 
@@ -59,6 +60,11 @@ class Derived(Generic[T]):
 
     def __getitem__(self, row: int) -> T | None:
         return self._values[self._numbers.values.item(row)] if len(self._numbers.values) else None
+
+    def of(self, rows: Array) -> list[T | None]:
+        """Empty if no row has a value."""
+        numbers = self._numbers.values
+        return list(map(self._values.__getitem__, numbers[rows].tolist())) if len(numbers) else []
 
     def extend(self, values: Sequence[T | None]) -> None:
         new = [value for value in dict.fromkeys(values) if value not in self._number_of]
@@ -147,6 +153,24 @@ class Filters:
         for key in ROOT.child(name):
             if column := self._columns.get((kind, key % _COLUMNS)):
                 yield key, *column.between(start, end)
+
+
+class LateFilters(Filters):
+    """It reads the meta of a stretch of rows only when a condition needs it, which most commands never do."""
+
+    def __init__(self, read: Callable[[int, int], MetaBatch], *derived: Derived[Any]) -> None:
+        super().__init__(*derived)
+        self._read, self._reading, self._reached = read, threading.Lock(), 0
+
+    def extend(self, first: int, batch: MetaBatch) -> None:
+        pass
+
+    def _entries(self, kind: Kind, name: str, start: int, end: int) -> Iterator[tuple[int, Array, Array, Array]]:
+        with self._reading:
+            if end > self._reached:
+                super().extend(self._reached, self._read(self._reached, end))
+                self._reached = end
+        return super()._entries(kind, name, start, end)
 
 
 def _bounds(condition: Condition) -> list[tuple[Kind, complex]]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dbn.kernels.compiled import Array, brief, inlined
+from dbn.kernels.compiled import Array, brief, inlined, kernel
 from dbn.kernels.table import ABSENT, capacity, get, new_table, prefetch_key, put, resized
 from indexer.index.columns import Packed, with_room
 
@@ -29,17 +29,37 @@ class Ids(Packed):
             row = self._earlier.item(row)
         return row
 
+    def likely_rows(self, ids: list[bytes]) -> Array:
+        """Each one's last row, or `ABSENT`; or, rarely, the row of another id."""
+        return _get_all(self._latest, _keys(ids))
+
     def append(self, ids: list[bytes]) -> Array:
         """Give each a new row. Returns the rows that they had, or `ABSENT`."""
         self.extend(ids)
-        if len(self) > capacity(self._latest):
-            self._latest = resized(self._latest, len(self))
+        self._latest = _with_room(self._latest, len(self))
         self._earlier = with_room(self._earlier, len(self))
-        keys, earlier = np.fromiter(map(hash, ids), np.int64, len(ids)), self._earlier[len(self) - len(ids) : len(self)]
+        keys, earlier = _keys(ids), self._earlier[len(self) - len(ids) : len(self)]
         _enter_last(
             self._latest, np.frombuffer(self._data, np.uint8), np.frombuffer(self._ends, np.int64), keys, earlier
         )
         return earlier
+
+
+def _keys(ids: list[bytes]) -> Array:
+    return np.fromiter(map(hash, ids), np.int64, len(ids))
+
+
+@kernel
+def _with_room(table: Array, keys: int) -> Array:
+    return table if keys <= capacity(table) else resized(table, keys)
+
+
+@brief
+def _get_all(table: Array, keys: Array) -> Array:
+    rows = np.empty(len(keys), np.int64)
+    for i, key in enumerate(keys):
+        rows[i] = get(table, key)
+    return rows
 
 
 @brief

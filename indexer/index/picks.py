@@ -1,6 +1,6 @@
 """Who picked what: a graph whose nodes are ids, since a pick outlives the rows of both its documents."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ class Picks(NamedTuple):
     numbers: dict[bytes, int]
     nodes: Array
     edges: Array
+    stored: dict[int, bytes]  # by row, as its record had them
 
     def of(self, ids: Sequence[bytes], allowed: Array) -> tuple[Array, Array, Array, Array]:
         """For each pick between one of the ids and an allowed row: which id, the row, how often, and who picked.
@@ -30,16 +31,16 @@ class Picks(NamedTuple):
 
 class PicksWriter:
     def __init__(self) -> None:
-        self._numbers: dict[bytes, int] = {}
+        self._numbers, self._stored = dict[bytes, int](), dict[int, bytes]()
         self._nodes, self._edges, self._is_published = np.zeros((0, 3), np.int64), Column(np.int64), False
 
-    def add(self, start: int, records: Sequence[Record]) -> None:
-        changed = [(row, each) for row, each in enumerate(records, start) if each.picks or each.id in self._numbers]
+    def add(self, by_row: Iterable[tuple[int, Record]]) -> None:
+        changed = [(row, each) for row, each in by_row if each.picks or each.id in self._numbers]
         if not changed:
             return
         first, edges, nodes = len(self._edges.values), list[int](), {}
         for row, record in changed:
-            begin = first + len(edges)
+            begin, self._stored[row] = first + len(edges), record.picks
             for by, counts in enumerate(decode_picks(record.picks)):
                 edges += [self._number(id) << _NODE_SHIFT | by * _BY | count for id, count in counts.items()]
             nodes[self._number(record.id)] = row, begin, first + len(edges)
@@ -49,7 +50,7 @@ class PicksWriter:
 
     def view(self) -> Picks:
         self._is_published = True
-        return Picks(self._numbers, self._nodes[: len(self._numbers)], self._edges.values)
+        return Picks(self._numbers, self._nodes[: len(self._numbers)], self._edges.values, self._stored)
 
     def _number(self, id: bytes) -> int:
         return self._numbers.setdefault(id, len(self._numbers))

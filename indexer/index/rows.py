@@ -9,7 +9,7 @@ from dbn.model.model import Codes
 from dbn.model.ranking import Ranking
 from dbn.model.stemmed import Stemmed
 from indexer.index.columns import written
-from indexer.index.terms import TermRows, appended_terms, make_term_rows
+from indexer.index.terms import TermRows, appended_terms, make_term_rows, taken_terms
 
 VECTOR_LENGTH = 32767  # vectors are kept as int16, which is finer than they are stored
 
@@ -87,3 +87,9 @@ def appended(rows: Rows, used: int, new: Rows, expected: int) -> Rows:
     by_row = (written(into, source, used, expected) for into, source in zip(rows[1:-1], new[1:-1], strict=True))
     meanings = written(rows.meanings, new.meanings, used, expected, axis=0)
     return Rows._make([appended_terms(rows.terms, used, new.terms, expected), *by_row, meanings])
+
+
+def taken(rows: Rows, chosen: Array) -> Rows:
+    """A copy of the chosen rows."""
+    by_row = (each.take(chosen, axis=-1) for each in rows[1:-1])
+    return Rows._make([taken_terms(rows.terms, chosen), *by_row, rows.meanings[chosen]])

@@ -58,6 +58,7 @@ class Snapshot:
     filters: Filters
     categories: Derived[str]
     confidences: Derived[float]
+    fingerprints: Array
     filtered: bool = False
     _made: dict[str, Any] = field(default_factory=dict)
 

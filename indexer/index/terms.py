@@ -64,6 +64,29 @@ def appended_terms(terms: TermRows, used: int, new: TermRows, expected: int) -> 
     return TermRows(*(written(into, source, *place) for into, source, place in zip(terms, new, places, strict=True)))
 
 
+def taken_terms(terms: TermRows, rows: Array) -> TermRows:
+    """A copy of these rows."""
+    common = [_stretches(each, terms.indptr, rows) for each in terms[:3]]
+    rare = [_stretches(each, terms.rare_indptr, rows) for each in terms[3:5]]
+    ends = [np.append(0, np.cumsum(each[rows + 1] - each[rows])) for each in terms[5:7]]
+    return TermRows(*common, *rare, *ends, *(each[rows] for each in terms[7:]))
+
+
+@brief
+def _stretches(values: Array, indptr: Array, rows: Array) -> Array:
+    """The values of these rows of `indptr`, one after another. They are counted first."""
+    size, found = 0, 0
+    for row in rows:
+        size += indptr[row + 1] - indptr[row]
+    joined = np.empty(size, values.dtype)
+    for row in rows:
+        own, target = values[indptr[row] : indptr[row + 1]], joined[found:]
+        for at in range(len(own)):
+            target[at] = own[at]
+        found += len(own)
+    return joined
+
+
 @brief
 def _keys(hashes: Array, positions: Array) -> Array:
     keys = np.empty(len(hashes), np.uint32)
@@ -121,7 +144,7 @@ def _round_weights(levels: Array, stem_weights: Array, weights: Array) -> int:
     step = np.float32(255) / largest
     for at in range(len(levels)):
         weights[at] = max(np.int32(1), np.int32(values[at] * step + np.float32(0.5)))
-        squares += np.int32(weights[at]) * np.int32(weights[at])
+        squares += int64(weights[at]) ** 2
     return squares
 
 

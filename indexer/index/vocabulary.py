@@ -4,6 +4,8 @@ It also has words of deleted and hidden documents: ask the postings before showi
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
+from typing import Any, Self
 
 import numpy as np
 from rapidfuzz.distance import OSA
@@ -19,20 +21,37 @@ _HEAD = 4
 class Vocabulary:
     """One thread adds while others ask. Beside each word it keeps enough to rule out nearly all others at once."""
 
-    def __init__(self, words: Sequence[str]) -> None:
-        """The commonest words come first."""
+    def __init__(self) -> None:
         self._words, self._lately = Packed(), np.zeros(_REMEMBERED_WORDS, np.uint32)
         self._heads, self._letters, self._lengths = Column(np.uint32), Column(np.uint32), Column(np.uint8)
-        self.add(words)
 
     def add(self, words: Sequence[str]) -> None:
+        """The commonest words come first."""
+        if not words:
+            return
         hashes = hash_words(words := list(dict.fromkeys(words)))
         places = hashes % _REMEMBERED_WORDS
-        new = [words[i] for i in np.flatnonzero(self._lately[places] != hashes).tolist()]
+        new = list(compress(words, (self._lately[places] != hashes).tobytes()))
         self._lately[places] = hashes
-        self._words.extend([word.encode() for word in new])
-        for column, values in zip((self._heads, self._letters, self._lengths), _outlines(new), strict=True):
-            column.extend(values)
+        self._words.extend(list(map(str.encode, new)))
+        self._extend_outlines(_outlines(new))
+
+    def parts(self) -> list[Any]:
+        """For `from_parts`, to make a copy. Call it in the thread that adds."""
+        return [
+            self._words.parts(),
+            self._lately.copy(),
+            self._heads.values,
+            self._letters.values,
+            self._lengths.values,
+        ]
+
+    @classmethod
+    def from_parts(cls, parts: list[Any]) -> Self:
+        vocabulary, (words, lately, *outlines) = cls(), parts
+        vocabulary._words, vocabulary._lately = Packed(*words), lately
+        vocabulary._extend_outlines(outlines)
+        return vocabulary
 
     def starting_with(self, prefix: str) -> Iterator[str]:
         (head,), _, (length,) = _outlines([prefix])
@@ -49,12 +68,16 @@ class Vocabulary:
             if (distance := OSA.distance(fold(word), fold(other), score_cutoff=edits)) <= edits:
                 yield distance, other
 
+    def _extend_outlines(self, outlines: Sequence[Array]) -> None:
+        for column, values in zip((self._heads, self._letters, self._lengths), outlines, strict=True):
+            column.extend(values)
+
     def _flagged(self, flags: Array) -> Iterator[str]:
         return (self._words[number].decode() for number in map(int, np.flatnonzero(flags)))
 
 
 def _outlines(words: Sequence[str]) -> tuple[Array, Array, Array]:
-    return _outline_lines(code_points(fold("\n".join([*words, ""]))), len(words))
+    return _outline_lines(code_points("\n".join([*(w if w.isascii() else fold(w) for w in words), ""])), len(words))
 
 
 @brief

@@ -1,56 +1,34 @@
 """Changing an index, and publishing snapshots of it."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
 
 from dbn.kernels.compiled import Array
-from dbn.model.classifier import Classifier
-from dbn.model.lexicon import Weighted
 from dbn.model.model import Model
 from dbn.model.ranking import Ranking
-from dbn.text.bags import Bags, hash_words
-from indexer.index.columns import Infos, with_room
+from dbn.text.bags import Bags
+from indexer.index.columns import Column, Infos, with_room
 from indexer.index.crowds import ALONE, CrowdsWriter
-from indexer.index.filters import Derived, Filters
+from indexer.index.filters import Derived, Filters, LateFilters
 from indexer.index.graph import Graph, GraphView
 from indexer.index.ids import Ids
 from indexer.index.meta import MetaBatch
 from indexer.index.picks import PicksWriter
-from indexer.index.postings import Postings
-from indexer.index.rows import Rows, appended, make_rows
+from indexer.index.postings import Postings, Segment
+from indexer.index.prepared import Prepared, from_bags, meta_of
+from indexer.index.rows import Rows, appended, taken
 from indexer.index.snapshot import Snapshot
+from indexer.index.terms import TermRows
 from indexer.index.vocabulary import Vocabulary
 from indexer.store import codes
-from indexer.store.records import Info, Record, decode_info
+from indexer.store.records import Record, decode_info
 from nearkin.schema.errors import NearkinError
 
 MAX_ROWS = 1 << 30  # a row's number is an int32
 # Below this a scan is about as quick as the graph, and it is exact and costs nothing to keep.
 MIN_GRAPH_ROWS = 100_000
-
-# A category and the confidence in it. A document with no label and no known word has neither.
-Guess = tuple[str | None, float | None]
-
-
-class Prepared(NamedTuple):
-    rows: Rows
-    meta: MetaBatch
-    rare_words: list[str]
-    guesses: list[Guess]  # empty without a classifier
-
-
-def predicted(classifier: Classifier, weighted: Weighted) -> list[Guess]:
-    """Confidence is rounded, so that a condition on it agrees with the figure that is shown."""
-    numbers, confidences = classifier.predict(weighted)
-    pairs = zip(numbers.tolist(), confidences.astype(float).round(3).tolist(), strict=True)
-    return [(classifier.labels[number], confidence) if number >= 0 else (None, None) for number, confidence in pairs]
-
-
-def _filterable(info: Info) -> dict[str, Any]:
-    meta = info.meta or {}
-    return meta if info.label is None else {"label": info.label} | meta
 
 
 class IndexWriter:
@@ -59,31 +37,62 @@ class IndexWriter:
     Rows are appended and never changed: an update kills a row and adds another.
     """
 
-    def __init__(self, source: Model | Ranking, expected: int = 0) -> None:
+    def __init__(
+        self, source: Model | Ranking, expected: int = 0, vocabulary: Vocabulary | None = None, rows: Rows | None = None
+    ) -> None:
+        """It takes over a `vocabulary`, for rows that come from another index. `rows` is for `from_parts`."""
         self._model = source if isinstance(source, Model) else None
         self._ranking = source.ranking if isinstance(source, Model) else source
-        self._lexicon, self._vocabulary = self._ranking.lexicon, Vocabulary(self._ranking.lexicon.words)
-        self._classifier = self._model.classifier if self._model else None
+        self._vocabulary = vocabulary or Vocabulary()
+        self._vocabulary.add([] if vocabulary else self._ranking.lexicon.words)
         self._ids, self._infos, self._live, self._expected = Ids(expected), Infos(), 0, expected
-        self._rows = self.prepare([]).rows
+        self._rows, self._fingerprints = rows or self.prepare([]).rows, Column(np.int64)
         self._alive, self._alive_is_published = np.zeros(expected, np.bool_), False
         self._categories, self._confidences = Derived[str]("category"), Derived[float]("confidence")
-        self._filters = Filters(self._categories, self._confidences) if self._classifier else Filters()
+        classified = self._model and self._model.classifier
+        self._derived: list[Derived[Any]] = [self._categories, self._confidences] if classified else []
+        self._filters = Filters(*self._derived)
         self._postings, self._crowds = Postings(), CrowdsWriter()
         self._picks = PicksWriter()
         self._graph: Graph | None = None
 
+    def parts(self) -> dict[str, Any]:
+        """Arrays and plain values, from which another process can go on. No row may be dead."""
+        snapshot, rows = self.publish(), np.arange(len(self._ids))
+        return {
+            "ids": [self._ids[row] for row in range(len(rows))],
+            "infos": self._infos.parts(),
+            "rows": taken(self._rows, rows),
+            "segments": snapshot.postings.segments,
+            "crowds": self._crowds.parts(len(rows)),
+            "picks": snapshot.picks.stored,
+            "vocabulary": self._vocabulary.parts(),
+            "derived": [column.of(rows) for column in self._derived],
+        }
+
+    @classmethod
+    def from_parts(cls, model: Model, parts: dict[str, Any]) -> Self:
+        """Whatever goes by `hash`, which has another key in each process, is made again or left out."""
+        ids, (terms, *by_row), infos = parts["ids"], parts["rows"], Infos(*parts["infos"])
+
+        def read_meta(start: int, end: int) -> MetaBatch:
+            return meta_of(decode_info(infos[row]) for row in range(start, end))
+
+        writer = cls(model, len(ids), Vocabulary.from_parts(parts["vocabulary"]), Rows(TermRows(*terms), *by_row))
+        writer._ids.append(ids)
+        writer._alive[:], writer._live, writer._infos = True, len(ids), infos
+        writer._fingerprints.extend(np.zeros(len(ids)))
+        writer._postings = Postings(tuple(map(Segment._make, parts["segments"])))
+        writer._crowds.restore(*parts["crowds"])
+        writer._picks.add((row, Record(ids[row], b"", b"", b"", b"", b"", own)) for row, own in parts["picks"].items())
+        writer._filters = LateFilters(read_meta, *writer._derived)
+        for column, values in zip(writer._derived, parts["derived"], strict=True):
+            column.extend(values)
+        return writer
+
     def prepare(self, records: Sequence[Record], bags: Bags | None = None) -> Prepared:
         """The costly part of adding records. It reads nothing that changes, so any thread may do it."""
-        bags = bags or codes.bags_of(records)
-        weighted = self._lexicon.weigh(bags.terms)
-        found = codes.of_records(self._model, records, weighted) if self._model else None
-        stemmed = self._ranking.weigh(bags)
-        rows = make_rows(self._ranking, stemmed, found, hash_words([record.id.decode() for record in records]))
-        infos = [decode_info(record.info) for record in records]
-        guesses = predicted(self._classifier, weighted) if self._classifier else []
-        guesses = [(info.label, 1.0) if info.label else guess for info, guess in zip(infos, guesses, strict=False)]
-        return Prepared(rows, MetaBatch([_filterable(info) for info in infos]), stemmed.unknown, guesses)
+        return from_bags(self._model, self._ranking, records, bags or codes.bags_of(records))
 
     def add(self, records: Sequence[Record], prepared: Prepared | None = None) -> None:
         """Add or replace records, whose ids must be distinct."""
@@ -99,11 +108,12 @@ class IndexWriter:
         self._kill(self._ids.append([record.id for record in records]))
         self._infos.extend([record.info for record in records])
         self._crowds.add(self._rows.terms, self._alive, start, end)
-        self._picks.add(start, records)
+        self._picks.add(enumerate(records, start))
+        self._fingerprints.extend(prepared.fingerprints)
         self._vocabulary.add(prepared.rare_words)
         self._filters.extend(start, prepared.meta)
-        self._categories.extend([category for category, _ in prepared.guesses])
-        self._confidences.extend([confidence for _, confidence in prepared.guesses])
+        for column, values in zip(self._derived, zip(*prepared.guesses, strict=True), strict=False):
+            column.extend(values)
 
     def remove(self, ids: Iterable[bytes]) -> None:
         self._kill(np.array([self._ids.find(id, len(self._ids)) for id in set(ids)], np.int64))
@@ -143,6 +153,7 @@ class IndexWriter:
             filters=self._filters,
             categories=self._categories,
             confidences=self._confidences,
+            fingerprints=self._fingerprints.values,
         )
 
     def _kill(self, rows: Array) -> None:

@@ -5,13 +5,19 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain, islice
+from contextlib import suppress
+from itertools import chain, compress, islice
 from typing import Self
+
+import numpy as np
 
 from dbn.model.lexicon import Lexicon
 from dbn.model.model import Model
 from dbn.model.ranking import Ranking
-from indexer.index.writer import IndexWriter, Prepared
+from indexer.index.prepared import Prepared, from_rows, records_at, reusable_rows
+from indexer.index.vocabulary import Vocabulary
+from indexer.index.writer import IndexWriter
+from indexer.replica import saved
 from indexer.search.searcher import Searcher
 from indexer.store import changelog, damage, replay
 from indexer.store.codes import bags_of
@@ -26,6 +32,7 @@ _PAGE, _GENTLE_PAGE = 2000, 50
 _PAGES_BETWEEN_FOLLOWS = 200
 
 _Page = tuple[list[Record], Prepared]
+Compaction = Callable[[Callable[[], None]], "Follower"]
 
 log = logging.getLogger(__name__)
 
@@ -36,13 +43,11 @@ class Follower:
     That has all that the store had at `state`, and nothing later than `seen`.
     """
 
-    def __init__(self, store: Store, source: Model | Ranking) -> None:
-        self._store = store
-        # Taken before the documents are read, so that no change falls between the two.
-        self.state = self.seen = store.state()
-        self._cursors = self.state.heads
-        self.documents_at_start = store.count()
-        self._writer = IndexWriter(source, self.documents_at_start)
+    def __init__(self, store: Store, writer: IndexWriter, state: State, documents_at_start: int) -> None:
+        self._store, self._writer, self.documents_at_start = store, writer, documents_at_start
+        self.state = self.seen = state
+        self._cursors = state.heads
+        self.dropped = 0  # dead rows that were left out by compaction, though the vocabulary still has their words
         self.snapshot = self._writer.publish()
         self.current_at = time.time()
         self.entries_behind = 0
@@ -56,7 +61,10 @@ class Follower:
         `gently` takes small steps on one core, so that queries of another index go on beside it.
         """
         while True:
-            follower = cls(store, model or _fitted_ranking(store))
+            source = model or _fitted_ranking(store)
+            # The state is taken before the documents are read, so that no change falls between the two.
+            state, count = store.state(), store.count()
+            follower = cls(store, IndexWriter(source, count), state, count)
             pages = store.scan(_GENTLE_PAGE if gently else _PAGE)
             try:
                 # Nothing is read ahead past a catch-up, or an older record could come after a newer one.
@@ -78,7 +86,36 @@ class Follower:
     def current(cls, store: Store) -> Self:
         """For a command that answers once. Raises `Behind` while a restored Redis has yet to be caught up."""
         replay.require_caught_up(store, store.state)
-        return cls.load(store, usable_live_model(store))
+        if not (model := usable_live_model(store)):
+            return cls.load(store, None)
+        if restored := saved.restore(store, model):
+            with suppress(changelog.LostTrack):
+                follower = cls(store, *restored, store.count())
+                follower.catch_up()
+                return follower
+        before, follower = store.state(), cls.load(store, model)
+        saved.save(store, model, follower._writer, before)
+        return follower
+
+    def compaction(self) -> Compaction:
+        """Work for another thread, which is given its `pause`: the index as it is now, without its dead rows.
+
+        It reads nothing from the store, so the new follower has yet to catch up.
+        """
+        old, vocabulary = self.snapshot, Vocabulary.from_parts(self.snapshot.vocabulary.parts())
+        state, seen, cursors, dropped = self.state, self.seen, self._cursors, self.dropped + old.dead
+
+        def compacted(pause: Callable[[], None]) -> Follower:
+            writer, live = IndexWriter(old.model or old.ranking, len(old), vocabulary), np.flatnonzero(old.alive)
+            for start in range(0, len(live), _ROWS_PER_STEP):
+                pause()
+                records = records_at(old, rows := live[start : start + _ROWS_PER_STEP])
+                writer.add(records, from_rows(old, rows, records))
+            new = Follower(self._store, writer, state, self.documents_at_start)
+            new.seen, new._cursors, new.dropped = seen, cursors, dropped
+            return new
+
+        return compacted
 
     def follow(self) -> changelog.Changes:
         """Apply the next few changes. Raises `LostTrack` if they can no longer be known."""
@@ -123,11 +160,19 @@ class Follower:
         records, self.seen = changelog.fetch(self._store, ids, self.seen)
         gone = set(ids)
         for start in range(0, len(records), _ROWS_PER_STEP):
-            step, prepared = self._prepare(records[start : start + _ROWS_PER_STEP])
-            self._writer.add(step, prepared)
-            gone.difference_update(record.id for record in step)
+            for step, prepared in self._prepare_changed(records[start : start + _ROWS_PER_STEP]):
+                self._writer.add(step, prepared)
+                gone.difference_update([record.id for record in step])
         if gone:
             self._writer.remove(gone)
+
+    def _prepare_changed(self, records: list[Record]) -> Iterator[_Page]:
+        """After a patch or a pick, most of the work is in the document's last row."""
+        rows = reusable_rows(self.snapshot, records)
+        if same := list(compress(records, (rows >= 0).tobytes())):
+            yield same, from_rows(self.snapshot, rows[rows >= 0], same)
+        if others := list(compress(records, (rows < 0).tobytes())):
+            yield self._prepare(others)
 
     def _prepare(self, records: list[Record]) -> _Page:
         intact = damage.intact(self._store, records, bags := bags_of(records))

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Self
 
-from indexer.replica.follower import LEXICON_SAMPLE, Follower
+from indexer.replica.follower import LEXICON_SAMPLE, Compaction, Follower
 from indexer.search.searcher import Searcher
 from indexer.store import changelog, replay
 from indexer.store.live import LiveModel
@@ -18,10 +18,13 @@ from nearkin.schema.errors import Unavailable
 # If the replay stands still for this long, nothing does.
 REPLAY_PATIENCE_SECONDS = 600.0
 _LOADING = "the index is still loading"
+_MANY_DEAD = "many documents were replaced or deleted"
 _IDLE_SECONDS = 0.5
 _RETRY_SECONDS = 0.25
 _FAILURE_REST_SECONDS = 10.0
-_MOST_DEAD_SHARE = 0.3
+_MOST_DEAD_SHARE, _MOST_DEAD_SHARE_IN_A_FLOOD = 0.3, 0.55  # rows that are copied amid a flood may soon be dead too
+_FLOOD_IDS, _FLOOD_SECONDS = 500, 1.0
+_DROPPED_BEFORE_A_LOAD = 4  # times the collection's size
 _FEWEST_DEAD_WORTH_A_REBUILD = 1000
 _LEXICON_GROWTH = 1.25
 _LINKS_PER_STEP = 100
@@ -54,7 +57,7 @@ class Replica:
         self._refusal: str | None = _LOADING
         self._may_step_back = False
         self._trimmed_at: tuple[int, int] | None = None
-        self._asked_at = 0.0
+        self._asked_at = self._flood_until = 0.0
         self.rebuilds = 0
         self.last_turn = time.monotonic()
 
@@ -121,7 +124,8 @@ class Replica:
             self._builder = None
             self._take_successor()
         if not self._builder and (cause := self._cause_to_rebuild()):
-            self._builder = threading.Thread(target=self._build, args=(cause,), name="builder", daemon=True)
+            work = cause, self._compaction() if cause == _MANY_DEAD else None
+            self._builder = threading.Thread(target=self._build, args=work, name="builder", daemon=True)
             self._builder.start()
         follower = self._follower
         if not follower or self._lost_at:
@@ -133,6 +137,8 @@ class Replica:
             return True
         with self._advanced:
             self._advanced.notify_all()
+        if len(changes.ids) >= _FLOOD_IDS:
+            self._flood_until = time.monotonic() + _FLOOD_SECONDS
         for published in changes.published:
             self._on_searchable(published)
         # Linking keeps pace with what arrives, and works off any backlog in the time left.
@@ -155,14 +161,22 @@ class Replica:
         snapshot = self._follower.snapshot
         if self._live.differs_from(snapshot.model_name):
             return "model switch"
-        if snapshot.dead > max(_FEWEST_DEAD_WORTH_A_REBUILD, _MOST_DEAD_SHARE * len(snapshot.alive)):
-            return "many documents were replaced or deleted"
+        share = _MOST_DEAD_SHARE_IN_A_FLOOD if time.monotonic() < self._flood_until else _MOST_DEAD_SHARE
+        if snapshot.dead > max(_FEWEST_DEAD_WORTH_A_REBUILD, share * len(snapshot.alive)):
+            return _MANY_DEAD
         fitted = self._follower.documents_at_start
         if not snapshot.model and fitted < LEXICON_SAMPLE and len(snapshot) > _LEXICON_GROWTH * fitted:
             return "term weights have changed"
         return None
 
-    def _build(self, cause: str) -> None:
+    def _compaction(self) -> Compaction | None:
+        """None where only a load will do: to fit term weights again, or to be rid of many old words."""
+        old = self._follower
+        if old and old.snapshot.model and old.dropped < _DROPPED_BEFORE_A_LOAD * len(old.snapshot):
+            return old.compaction()
+        return None
+
+    def _build(self, cause: str, compaction: Compaction | None) -> None:
         log.debug("building an index: %s", cause)
         try:
             model = self._live.get()
@@ -172,7 +186,12 @@ class Replica:
             elif model is self._follower.snapshot.model and cause == "model switch":  # it is damaged
                 return
             else:
-                follower = Follower.load(self.store, model, self._yield, gently=True)
+                follower = (
+                    compaction(self._yield)
+                    if compaction
+                    else Follower.load(self.store, model, self._yield, gently=True)
+                )
+                follower.catch_up()
                 while follower.unlinked and not self._lost_at:
                     follower.link(_LINKS_BESIDE_QUERIES)
                     follower.follow()

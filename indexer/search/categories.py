@@ -8,7 +8,7 @@ from dbn.model.classifier import Classifier
 from dbn.model.model import Model
 from dbn.text.analyzer import terms_of
 from dbn.text.bags import Bags
-from indexer.index.writer import predicted
+from indexer.index.prepared import predicted
 from indexer.search.searcher import Searcher
 from indexer.store.codes import bags_of
 from nearkin.schema.classification import Categories, Category, CategoryQuery, Prediction

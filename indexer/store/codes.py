@@ -26,10 +26,11 @@ def is_current(model: Model, record: Record) -> bool:
     return record.codes.startswith(bytes.fromhex(model.name)) and len(record.codes) == _size(model)
 
 
-def of_records(model: Model, records: Sequence[Record], weighted: Weighted) -> Codes:
-    """This model's codes for the records, whose weighted terms are given. Stored codes are only a cache."""
-    stored = _stored(model, records)
-    return of_terms(model, weighted) if stored is None else _restored(stored["vector"], stored["bits"].copy())
+def of_records(model: Model, records: Sequence[Record], bags: Bags) -> Codes:
+    """This model's codes for the records, whose bags are given. Stored codes are only a cache."""
+    if (stored := _stored(model, records)) is None:
+        return of_terms(model, model.lexicon.weigh(bags.terms))
+    return _restored(stored["vector"], stored["bits"].copy())
 
 
 def of_terms(model: Model, weighted: Weighted) -> Codes:
@@ -40,10 +41,12 @@ def of_terms(model: Model, weighted: Weighted) -> Codes:
 
 def _stored(model: Model, records: Sequence[Record]) -> Array | None:
     """None unless all are this model's, and undamaged: a vector has length 1, or 0 if no word is known."""
-    tag, size = bytes.fromhex(model.name), _size(model)
-    if not all(len(record.codes) == size and record.codes.startswith(tag) for record in records):
+    stored = [record.codes for record in records]
+    if set(map(len, stored)) - {_size(model)}:
         return None
-    packed = np.frombuffer(b"".join(record.codes for record in records), _layout(model))
+    packed = np.frombuffer(b"".join(stored), _layout(model))
+    if packed["model"].tobytes() != bytes.fromhex(model.name) * len(stored):
+        return None
     with np.errstate(invalid="ignore"):
         lengths = np.linalg.norm(packed["vector"].astype(np.float32), axis=1)
     return packed if ((abs(lengths - 1) < 0.01) | (lengths == 0)).all() else None

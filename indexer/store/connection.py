@@ -11,6 +11,7 @@ from typing import Any
 import redis
 from redis.exceptions import NoPermissionError, RedisClusterException
 
+from indexer.store import caches
 from indexer.store.clients import OPTIONS, connect
 from indexer.store.embedded import EmbeddedServer
 from nearkin.schema.errors import NearkinError, Unavailable
@@ -40,6 +41,7 @@ class Connection:
 
     def __init__(self, settings: Settings) -> None:
         self.embedded = None if settings.redis_url else EmbeddedServer(settings.home_path)
+        self._home = settings.home_path
         self.address = without_credentials(settings.redis_url or str(settings.home_path))
         with self.reaching():
             self.client: Any = self.embedded.client(**OPTIONS) if self.embedded else connect(settings.redis_url or "")
@@ -90,6 +92,7 @@ class Connection:
         """Rewrite the embedded server's files, which drops what was deleted or replaced. Blocks until it is done."""
         if not self.embedded:
             return
+        caches.discard_all(self._home)
         self._await_rewrite()
         with self.reaching():
             try:

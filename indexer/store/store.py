@@ -6,12 +6,12 @@ import time
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple, Self
 
 import msgspec
 
-from indexer.store import formats, source
+from indexer.store import caches, formats, source
 from indexer.store.changes import OUTCOMES, Change, Kind, Part, parts_of
 from indexer.store.connection import Connection, Full, ReadOnly, script
 from indexer.store.records import Record, common_key, pack_record, shard_keys, shard_of, unpack_patches, unpack_record
@@ -26,6 +26,7 @@ _NEEDS_ROOM, _EVEN_IF_FULL = b"#!lua\n", b"#!lua flags=allow-oom\n"
 _WRITE = script("record", "picks", "rules", "write")
 _RECODE, _ADOPT, _REWIND = script("recode"), script("adopt"), script("rewind")
 _NOTE_FULL = _EVEN_IF_FULL + b"redis.call('SET', KEYS[1], 1, 'EX', 15)"
+_REMOVING = {Kind.DELETE, Kind.ERASE}
 
 log = logging.getLogger(__name__)
 
@@ -49,12 +50,12 @@ class State:
     """Every shard's counters and positions at about one moment."""
 
     def __init__(self, shards: Sequence[dict[bytes, bytes]]) -> None:
-        self._shards = shards
+        self.shards = shards
 
     @property
     def heads(self) -> list[bytes]:
         """Each shard's latest change-log entry."""
-        return [shard.get(b"head", b"0-0") for shard in self._shards]
+        return [shard.get(b"head", b"0-0") for shard in self.shards]
 
     @property
     def entries(self) -> list[int]:
@@ -62,16 +63,16 @@ class State:
         return [entry_number(head) for head in self.heads]
 
     def total(self, counter: str) -> int:
-        return sum(int(shard.get(counter.encode(), 0)) for shard in self._shards)
+        return sum(int(shard.get(counter.encode(), 0)) for shard in self.shards)
 
     def topic_ids(self, topic: str) -> list[str]:
-        return [shard.get(_topic_field(topic).encode(), b"").decode() for shard in self._shards]
+        return [shard.get(_topic_field(topic).encode(), b"").decode() for shard in self.shards]
 
     def positions(self, topic: str) -> dict[int, int]:
         """For each partition, the next offset of the shard that is furthest behind."""
         prefix = _position_field(topic, "").encode()
-        fields = {field for shard in self._shards for field in shard if field.startswith(prefix)}
-        return {int(f[len(prefix) :]): min(int(shard.get(f, 0)) for shard in self._shards) for f in fields}
+        fields = {field for shard in self.shards for field in shard if field.startswith(prefix)}
+        return {int(f[len(prefix) :]): min(int(shard.get(f, 0)) for shard in self.shards) for f in fields}
 
     def covers(self, other: "State") -> bool:
         return not self.shortfall(other)
@@ -79,7 +80,7 @@ class State:
     def shortfall(self, other: "State") -> int:
         """How far the shards' positions are behind the other's, in sum, for each topic that is the same one in both."""
         behind = 0
-        for ours, theirs in zip(self._shards, other._shards, strict=True):
+        for ours, theirs in zip(self.shards, other.shards, strict=True):
             for field, position in theirs.items():
                 if field.startswith(b"position:"):
                     topic = _topic_field(field.decode().split(":")[1]).encode()
@@ -88,7 +89,7 @@ class State:
         return behind
 
     def updated(self, shards: Mapping[int, dict[bytes, bytes]]) -> "State":
-        return State([shards.get(number, shard) for number, shard in enumerate(self._shards)])
+        return State([shards.get(number, shard) for number, shard in enumerate(self.shards)])
 
     def has_reached(self, topic: str, positions: dict[int, int]) -> bool:
         reached = self.positions(topic)
@@ -134,10 +135,12 @@ class Store:
         """
         parts = parts_of(changes, [(number, offset) for number, span in enumerate(spans, 1) for offset in span.offsets])
         left = {shard: part for shard, part in enumerate(parts) if part.positions or spans or not changes}
-        makes_room = bool(changes) and not spans and all(change[0] in (Kind.DELETE, Kind.ERASE) for change in changes)
+        kinds = {kind for kind, _, _ in changes}
+        makes_room = bool(changes) and not spans and kinds <= _REMOVING
         batch, counts = self._describe(spans, published or time.time()), []
         while left:
-            replies = dict(zip(left, self._run(left, batch, makes_room), strict=True))
+            with caches.discarded(self.settings) if kinds & _REMOVING else nullcontext():
+                replies = dict(zip(left, self._run(left, batch, makes_room), strict=True))
             if changes:
                 self.wake_replicas()
             for lost in (id for reply in replies.values() if reply for id in reply[2]):
