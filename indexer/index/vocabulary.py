@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from rapidfuzz.distance import OSA
 
-from dbn.kernels.compiled import Array, brief
+from dbn.kernels.compiled import Array, brief, popcount
 from dbn.text.hashing import code_points, fold, hash_words
 from indexer.index.columns import Column, Packed
 
@@ -62,10 +62,9 @@ class Vocabulary:
     def near(self, word: str, edits: int) -> Iterator[tuple[int, str]]:
         """With each one's distance. An edit adds, drops or changes a letter, or swaps two."""
         _, (letters,), (length,) = _outlines([word])
-        lengths = self._lengths.values
-        likely = np.bitwise_count(self._letters.values[: len(lengths)] ^ letters) <= 2 * edits
-        for other in self._flagged(likely & (np.abs(lengths.astype(np.int16) - length) <= edits)):
-            if (distance := OSA.distance(fold(word), fold(other), score_cutoff=edits)) <= edits:
+        lengths, plain = self._lengths.values, fold(word)
+        for other in self._flagged(_may_be_near(self._letters.values, lengths, letters, length, edits)):
+            if (distance := OSA.distance(plain, fold(other), score_cutoff=edits)) <= edits:
                 yield distance, other
 
     def _extend_outlines(self, outlines: Sequence[Array]) -> None:
@@ -78,6 +77,16 @@ class Vocabulary:
 
 def _outlines(words: Sequence[str]) -> tuple[Array, Array, Array]:
     return _outline_lines(code_points("\n".join([*(w if w.isascii() else fold(w) for w in words), ""])), len(words))
+
+
+@brief
+def _may_be_near(letters: Array, lengths: Array, own_letters: int, own_length: int, edits: int) -> Array:
+    """An edit brings at most one new letter and takes at most one away. `letters` is no shorter than `lengths`."""
+    likely, own = np.empty(len(lengths), np.bool_), np.uint32(own_letters)
+    for at in range(len(lengths)):
+        likely[at] = abs(np.int32(lengths[at]) - np.int32(own_length)) <= edits
+        likely[at] &= max(popcount(np.uint32(letters[at] & ~own)), popcount(np.uint32(own & ~letters[at]))) <= edits
+    return likely
 
 
 @brief

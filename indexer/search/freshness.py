@@ -5,6 +5,8 @@ import numpy as np
 from dbn.kernels.compiled import Array
 from indexer.index.meta import Kind
 from indexer.index.snapshot import Snapshot
+from nearkin.schema.conditions import Condition
+from nearkin.schema.errors import BadInput
 
 _KEPT_SHARE = 0.4  # of its score, by the oldest document: a good old match must stay above a poor new one
 _LATEST_SECONDS = 1e11  # a larger number counts milliseconds
@@ -17,5 +19,8 @@ def factors(snapshot: Snapshot, rows: Array, key: str, half_life: float, now: fl
     """
     numbers = snapshot.filters.largest(Kind.NUMBER, key, rows)
     numbers[numbers > _LATEST_SECONDS] /= 1000
-    ages = (now - np.maximum(snapshot.filters.largest(Kind.DATE, key, rows), numbers)).clip(0)
+    moments = np.maximum(snapshot.filters.largest(Kind.DATE, key, rows), numbers)
+    if len(rows) and moments.max() == -np.inf and not snapshot.within([Condition(key, "exists", ())]):
+        raise BadInput(f"`fresh` names {key!r:.80}, which no document has in its meta")
+    ages = (now - moments).clip(0)
     return _KEPT_SHARE + (1 - _KEPT_SHARE) / (1 + ages / half_life)

@@ -81,7 +81,8 @@ class Searcher:
     def warm_up(self) -> None:
         """Load the compiled code now, even what only a larger collection needs, so that no query waits for it."""
         sample, bag = IndexWriter(self.snapshot.model or self.snapshot.ranking), _some_bag(self.snapshot)
-        sample.add([Record(b"%d" % number, b"", b"", b"{}", b"", bag) for number in range(SCORE_ALL_UP_TO + 1)])
+        info = b'{"meta": {"at": 0}}'
+        sample.add([Record(b"%d" % number, b"", b"", info, b"", bag) for number in range(SCORE_ALL_UP_TO + 1)])
         Searcher(self.store, sample.publish).related([Query(id=0), Query(text="warmt wa", typing=True, fresh="at")])
 
 

@@ -315,6 +315,8 @@ def test_fresh_prefers_newer_documents_but_no_poor_match(store):
     hits = ask(follower_of(store), text=text, fresh="at", half_life="30d", collapse=False).related
     assert [hit.id for hit in hits] == ["new", "month", "old", "ancient", "undated", "poor"]
     assert [round(hit.score / hits[0].score, 2) for hit in hits[1:3]] == [0.7, 0.4]
+    with pytest.raises(BadInput, match="'ta', which no document has"):
+        ask(follower_of(store), text=text, fresh="ta")
 
 
 def test_within_conditions_other_documents_are_unknown(large):
