@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 from rapidfuzz.distance import OSA
 
-from dbn.kernels.compiled import Array, brief
-from dbn.text.hashing import code_points, fold, hash_words
+from dbn.kernels.compiled import Array, brief, int64
+from dbn.text.hashing import FOLDS, HASH_SEED, code_points, fold, hash_end, hash_step
 from indexer.index.columns import Column, Packed
 
 _REMEMBERED_WORDS = 1 << 17  # a word that comes again after about this many others is listed twice, which does no harm
@@ -27,14 +27,10 @@ class Vocabulary:
 
     def add(self, words: Sequence[str]) -> None:
         """The commonest words come first."""
-        if not words:
-            return
-        hashes = hash_words(words := list(dict.fromkeys(words)))
-        places = hashes % _REMEMBERED_WORDS
-        new = list(compress(words, (self._lately[places] != hashes).tobytes()))
-        self._lately[places] = hashes
-        self._words.extend(list(map(str.encode, new)))
-        self._extend_outlines(_outlines(new))
+        lines = _lines(words)
+        is_new = _not_met_lately(lines, len(words), self._lately)
+        self._words.extend(list(map(str.encode, compress(words, is_new.tobytes()))))
+        self._extend_outlines([each[is_new] for each in _outline_lines(lines, len(words))])
 
     def parts(self) -> list[Any]:
         """For `from_parts`, to make a copy. Call it in the thread that adds."""
@@ -76,21 +72,43 @@ class Vocabulary:
         return (self._words[number].decode() for number in map(int, np.flatnonzero(flags)))
 
 
+def _lines(words: Sequence[str]) -> Array:
+    return code_points("\n".join([*words, ""]))
+
+
 def _outlines(words: Sequence[str]) -> tuple[Array, Array, Array]:
-    return _outline_lines(code_points("\n".join([*(w if w.isascii() else fold(w) for w in words), ""])), len(words))
+    return _outline_lines(_lines(words), len(words))
+
+
+@brief
+def _not_met_lately(characters: Array, count: int, lately: Array) -> Array:
+    """A flag for each of the first `count` lines, whose hashes are then noted in the `_REMEMBERED_WORDS` of `lately`."""
+    is_new, state, word = np.zeros(count, np.bool_), HASH_SEED, 0
+    for character in characters:
+        if character != ord("\n"):
+            state = hash_step(state, character)
+        elif word < count:
+            own = hash_end(state)
+            is_new[word], lately[own % _REMEMBERED_WORDS] = lately[own % _REMEMBERED_WORDS] != own, own
+            state, word = HASH_SEED, word + 1
+    return is_new
 
 
 @brief
 def _outline_lines(characters: Array, count: int) -> tuple[Array, Array, Array]:
-    """Of the first `count` lines: a byte of each first character, a bit for each character, and the length."""
+    """Of the first `count` lines, folded: a byte of each first character, a bit for each character, and the length."""
     heads, letters, lengths = np.zeros(count, np.uint32), np.zeros(count, np.uint32), np.zeros(count, np.uint8)
     word = 0
     for character in characters:
         if character == ord("\n"):
             word += 1
         elif word < count:
-            if lengths[word] < _HEAD:
-                heads[word] |= (character & 255) << 8 * lengths[word]
-            letters[word] |= 1 << (character & 31)
-            lengths[word] += lengths[word] < 255
+            folded = int64(FOLDS[min(character, len(FOLDS) - 1)])
+            plain = folded - 1 if folded else character & 255 | 256  # only its last byte counts
+            while plain:
+                if lengths[word] < _HEAD:
+                    heads[word] |= (plain & 255) << 8 * lengths[word]
+                letters[word] |= 1 << (plain & 31)
+                lengths[word] += lengths[word] < 255
+                plain >>= 16
     return heads, letters, lengths

@@ -82,7 +82,7 @@ class IndexWriter:
         writer._ids.append(ids)
         writer._alive[:], writer._live, writer._infos = True, len(ids), infos
         writer._fingerprints.extend(np.zeros(len(ids)))
-        writer._postings = Postings(tuple(map(Segment._make, parts["segments"])))
+        writer._postings = Postings.of(list(map(Segment._make, parts["segments"])))
         writer._crowds.restore(*parts["crowds"])
         writer._picks.add((row, Record(ids[row], b"", b"", b"", b"", b"", own)) for row, own in parts["picks"].items())
         writer._filters = LateFilters(read_meta, *writer._derived)
