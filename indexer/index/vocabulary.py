@@ -82,7 +82,7 @@ def _outlines(words: Sequence[str]) -> tuple[Array, Array, Array]:
 
 @brief
 def _not_met_lately(characters: Array, count: int, lately: Array) -> Array:
-    """A flag for each of the first `count` lines, whose hashes are then noted in the `_REMEMBERED_WORDS` of `lately`."""
+    """A flag for each of the first `count` lines, whose hashes then go in the `_REMEMBERED_WORDS` of `lately`."""
     is_new, state, word = np.zeros(count, np.bool_), HASH_SEED, 0
     for character in characters:
         if character != ord("\n"):

@@ -4,6 +4,7 @@ It is a cache, with exactly what the store had at one state. The store discards 
 """
 
 import logging
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -16,8 +17,9 @@ from indexer.index.writer import IndexWriter
 from indexer.store import caches
 from indexer.store.store import State, Store
 
-FEWEST_DOCUMENTS = 2000  # below this, loading is as quick
+FEWEST_DOCUMENTS = 1000  # below this, loading takes next to no time
 _MOST_CHANGED_SHARE = 0.05  # beyond this, it pays to load the index and save it again
+_ROOM = 4  # free disk, in times what Redis holds: the store must still be able to rewrite its files
 _NAME = "index"
 
 log = logging.getLogger(__name__)
@@ -43,20 +45,23 @@ def restore(store: Store, model: Model) -> tuple[IndexWriter, State] | None:
 def save(store: Store, model: Model, writer: IndexWriter, state: State) -> None:
     """In place of any earlier one. None is kept if the store has moved since `state`, from before the load."""
     caches.discard(store.settings)
-    folder = caches.folder(store.settings)
-    if not folder or len(writer.publish()) < FEWEST_DOCUMENTS or writer.publish().dead:
+    folder, snapshot, is_kept = caches.folder(store.settings), writer.publish(), False
+    if not folder or len(snapshot) < FEWEST_DOCUMENTS or snapshot.dead:
         return
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        has_room = shutil.disk_usage(folder).free > _ROOM * store.redis.server_info()[0]["used_memory"]
         with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
             # A delete from now on removes this file, and one from before shows in the heads.
-            if store.state().heads != state.heads:
-                return caches.discard(store.settings)
-            mapped.write(file.file, (_origin(model), state.shards, writer.parts()))
-        Path(file.name).replace(folder / _NAME)
+            if has_room and store.state().heads == state.heads:
+                mapped.write(file.file, (_origin(model), state.shards, writer.parts()))
+                Path(file.name).replace(folder / _NAME)
+                is_kept = store.state().heads == state.heads  # or a delete may have looked for the old name
     except OSError as error:
         log.debug("the index was not saved: %s", error)
-        caches.discard(store.settings)
+    finally:
+        if not is_kept:
+            caches.discard(store.settings)
 
 
 def _origin(model: Model) -> str:

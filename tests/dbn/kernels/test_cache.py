@@ -11,10 +11,10 @@ SOURCE = "from dbn.kernels.compiled import kernel\n@kernel\ndef answer():\n    r
 REPORT = "from sample import answer; print(answer(), 'cached' if answer.stats.cache_hits else 'compiled')"
 
 
-def run(folder, **variables):
+def run(folder, report=REPORT, **variables):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
     environment |= {"PYTHONPATH": str(ROOT)} | variables
-    done = subprocess.run([sys.executable, "-Bc", REPORT], cwd=folder, env=environment, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-Bc", report], cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
 
@@ -23,6 +23,12 @@ def test_a_kernel_runs_with_nowhere_to_keep_it(tmp_path):
     (tmp_path / "sample.py").write_text(SOURCE.format(1))
     (file := tmp_path / "__pycache__").touch()  # even root cannot make a folder there
     assert run(tmp_path, HOME=str(file), XDG_CACHE_HOME=str(file)) == "1 compiled"
+
+
+def test_loading_a_kernel_imports_none_of_what_compiles_one(tmp_path):
+    (tmp_path / "sample.py").write_text("import numpy as np\n" + SOURCE.format("np.searchsorted(np.arange(5), 3)"))
+    report = REPORT + "; import sys; print('numba.np.arraymath' in sys.modules)"
+    assert [run(tmp_path, report).split() for _ in range(2)] == [["3", "compiled", "True"], ["3", "cached", "False"]]
 
 
 @pytest.mark.skipif(not runnable(), reason="no level is built for this processor")

@@ -31,6 +31,7 @@ def test_a_dense_layer_is_close_to_floats_and_cannot_overflow(inputs, outputs):
     assert np.allclose(activations[:7, :inputs] / 8192 + 0.5, exact, atol=1e-4)
     found = Dense.of(weight, bias).sums(activations)[:7, :outputs]
     assert np.allclose(found, exact @ weight + bias, atol=2e-4 * inputs)
+    assert np.array_equal(Dense.of(weight, bias).sums(activations[1:2])[0, :outputs], found[1])  # alone, or among four
 
 
 def test_the_same_holds_on_a_cpu_without_wide_vectors():

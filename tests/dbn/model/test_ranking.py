@@ -12,9 +12,11 @@ from dbn.model.lexicon import Lexicon
 from dbn.model.meaning import DIMENSIONS, LENGTH, Meaning
 from dbn.model.network import quantize
 from dbn.model.ranking import Ranking
-from dbn.model.stemmed import merge_forms
+from dbn.model.stemmed import FREQUENCY, SPELLING_SALT, merge_forms
 from dbn.text.analyzer import analyze
-from dbn.text.bags import Terms
+from dbn.text.bags import Terms, hash_words
+from dbn.text.hashing import fold
+from dbn.text.stemming import stem
 from tests.dbn.planted import planted
 
 FOOTER = " kindly notify sender destroy every copy neither disclose nor forward contents"
@@ -66,6 +68,33 @@ def test_accents_and_rare_forms_get_keys_of_their_own():
     assert stemmed.keys[:2].tolist() == stemmed.keys[2:4].tolist() and len(set(stemmed.keys)) == 5
     assert (stemmed.levels >= 128).tolist() == [False, False, True] + [False] * 4
     assert stemmed.weights[5] < stemmed.weights[6]
+
+
+@given(
+    st.lists(
+        st.lists(st.sampled_from(["the", "cat", "cats", "bán", "bàn", "ban", "walrus", "walruses", "é"])).map(" ".join)
+    )
+)
+def test_keys_and_weights_are_as_in_plain_python(texts):
+    fitted = analyze([f"the cat is in this bán {row}" for row in range(9)])
+    ranking, bags, expected = Ranking.fit(Lexicon.fit(fitted), fitted), analyze(texts), []
+    known = [stem([fold(word)], "english")[0] for word in ranking.lexicon.words]
+    accented = dict(zip(ranking.accented.tolist(), ranking.accented_weights, strict=True))
+    for row in range(len(bags)):
+        stems, spellings = {}, {}
+        for word, exact in zip(bags.words(row), bags.take([row]).terms.exact ^ SPELLING_SALT, strict=True):
+            (own,) = stem([fold(word)], "english")
+            position = known.index(own) if own in known else -1
+            stems[hash_words([own])[0]] = position, ranking.weights[position]
+            if word != fold(word):
+                spellings[exact] = -1, accented.get(exact, ranking.accented_weights[-1])
+            elif ranking.lexicon.find([word])[0] < 0 and (position >= 0 or own != word):
+                spellings[exact] = -1, 0.6 * ranking.weights[-1]
+        expected += [(key, *rest) for key, rest in (stems | spellings).items()]
+    stemmed = ranking.weigh(bags)
+    assert list(zip(stemmed.keys, stemmed.positions, stemmed.weights, strict=True)) == expected
+    lengths = np.array([FREQUENCY[levels].sum() for levels in np.split(stemmed.levels, stemmed.indptr[1:])[:-1]])
+    assert ranking.saturation(stemmed) == pytest.approx(4 * (0.1 + 0.9 * lengths / ranking.mean_length), 1e-5)
 
 
 @pytest.mark.parametrize("texts", [[], [""], ["one"], ["same words"] * 5, ["a b", "a c", "a d"]])

@@ -73,6 +73,18 @@ def test_dead_rows_are_dropped_by_a_rebuild(store, start):
     assert (len(replica.searcher().snapshot), replica.searcher().snapshot.dead < 200) == (1200, True)
 
 
+def test_dead_rows_are_dropped_without_a_load_until_many_have_been(store, start, monkeypatch):
+    monkeypatch.setattr(replica_module, "_DROPPED_BEFORE_A_LOAD", 0.5)
+    make_live(store, small_model())
+    put(store, planted(1200))
+    replica, scans = start(store), []
+    monkeypatch.setattr(store, "scan", lambda page, real=store.scan: scans.append(page) or real(page))
+    for seed in (1, 2):
+        put(store, planted(1200, seed=seed))
+        wait_until(lambda seed=seed: replica.rebuilds == 1 + seed)
+        assert len(scans) == seed - 1
+
+
 def test_it_answers_while_redis_is_down_and_recovers(start):
     with RedisServer() as server, Store(fresh_settings(server.url)) as store:
         make_live(store, small_model())
