@@ -70,11 +70,10 @@ def test_accents_and_rare_forms_get_keys_of_their_own():
     assert stemmed.weights[5] < stemmed.weights[6]
 
 
-@given(
-    st.lists(
-        st.lists(st.sampled_from(["the", "cat", "cats", "bán", "bàn", "ban", "walrus", "walruses", "é"])).map(" ".join)
-    )
-)
+WORD = st.sampled_from(["the", "cat", "cats", "bán", "bàn", "ban", "walrus", "walruses", "é"])
+
+
+@given(st.lists(st.lists(WORD).map(" ".join)))
 def test_keys_and_weights_are_as_in_plain_python(texts):
     fitted = analyze([f"the cat is in this bán {row}" for row in range(9)])
     ranking, bags, expected = Ranking.fit(Lexicon.fit(fitted), fitted), analyze(texts), []
