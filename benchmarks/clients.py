@@ -8,7 +8,9 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from itertools import cycle, islice
 
 import numpy as np
@@ -40,39 +42,45 @@ def run(bench: Bench) -> None:
     arriving = islice(corpora.recombined(bench.abstracts, 10**9), len(bench.abstracts), None)
     with bench.collection() as (settings, store, _):
         load(store, bench.abstracts)
-        with Role("serve", settings) as replica:
-            settle(replica.wait_ready().process.pid)
-            _beside_batches(replica.url, ids)
-            for thread in psutil.Process(replica.process.pid).threads():
-                os.sched_setaffinity(thread.id, {0})
-            one = _under_load("nearkin, on one core", replica.url, ids, by_id())
-        with Role("serve", settings, processes=2) as replica:
-            settle(replica.wait_ready().process.pid, *(each.pid for each in psutil.Process().children(True)))
-            two = _under_load("nearkin, in two processes", replica.url, ids, by_id())
-            show("two cores against one", f"{np.median(two) / np.median(one):.2f}x")
+        with Role("serve", settings) as first, Role("serve", settings) as second:
+            settle(first.wait_ready().process.pid, second.wait_ready().process.pid)
+            _beside_batches(first.url, ids)
+            _pin(first, {0})
+            one = np.median(_under_load("nearkin, on one core", [first.url], ids, by_id()))
+            _pin(first, os.sched_getaffinity(0))
+            for name, urls in (("on both cores", [first.url]), ("two replicas", [first.url, second.url])):
+                show("", f"{np.median(_under_load(name, urls, ids, by_id())) / one:.2f}x that on one core")
             with _writing(lambda documents: load(store, documents), arriving):
-                _under_load(f"the same, with {WRITES_A_SECOND:,} writes a second", replica.url, ids, by_id())
+                _under_load(f"the same, with {WRITES_A_SECOND:,} writes a second", urls, ids, by_id())
     with bench.opensearch() as peer:
         peer.load(bench.abstracts)
-        _wrk(peer.url, ids, like(False), 20)  # for its compiler
-        _under_load("OpenSearch, on both cores", peer.url, ids, like(False))
+        _wrk(peer.url, ids, like(False), 20, CLIENTS)  # for its compiler
+        _under_load("OpenSearch, on both cores", [peer.url], ids, like(False))
         peer.refresh_every("1s")
         with _writing(peer.send, arriving):
-            _under_load(f"the same, with {WRITES_A_SECOND:,} writes a second", peer.url, ids, like(False))
+            _under_load(f"the same, with {WRITES_A_SECOND:,} writes a second", [peer.url], ids, like(False))
 
 
-def _under_load(name: str, url: str, ids: list[str], request: Request) -> np.ndarray:
-    rates, slowest = np.array([_wrk(url, ids, request, SECONDS) for _ in range(RUNS + 1)])[1:].T
+def _pin(role: Role, cores: set[int]) -> None:
+    for thread in psutil.Process(role.process.pid).threads():
+        os.sched_setaffinity(thread.id, cores)
+
+
+def _under_load(name: str, urls: list[str], ids: list[str], request: Request) -> np.ndarray:
+    ask = partial(_wrk, ids=ids, request=request, seconds=SECONDS, clients=CLIENTS // len(urls))
+    with ThreadPoolExecutor(len(urls)) as pool:
+        runs = np.array([list(pool.map(ask, urls)) for _ in range(RUNS + 1)])[1:]
+    rates, slowest = runs[..., 0].sum(axis=1), runs[..., 1].max(axis=1)
     show(name, f"{figure(rates)} a second, p99 {figure(slowest)} ms")
     return rates
 
 
-def _wrk(url: str, ids: list[str], request: Request, seconds: int) -> tuple[float, float]:
+def _wrk(url: str, ids: list[str], request: Request, seconds: int, clients: int) -> tuple[float, float]:
     """Requests a second, and p99. A client in Python would take a core from the server."""
     asked = (f"{{[=[{path}]=], {f'[=[{body.decode()}]=]' if body else 'nil'}}}" for path, body in map(request, ids))
     with tempfile.NamedTemporaryFile("w") as script:
         print(_SCRIPT % ",".join(asked), file=script, flush=True)
-        command = ["wrk", "--threads=1", f"--connections={CLIENTS}", f"--duration={seconds}", f"--script={script.name}"]
+        command = ["wrk", "--threads=1", f"--connections={clients}", f"--duration={seconds}", f"--script={script.name}"]
         *_, rate, slowest, errors = re.split(r"\s+", subprocess.check_output([*command, url], text=True).strip())
     assert errors == "0", f"{errors} requests failed"
     return float(rate), float(slowest)

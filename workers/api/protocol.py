@@ -32,6 +32,24 @@ class _Flow(FlowControl):
             super().resume_reading()
 
 
+class _HeadWithBody:
+    """A transport for one response that is sure to have a body. Sent apart, the head would cost a packet of its own."""
+
+    def __init__(self, transport: Any) -> None:
+        self._transport = transport
+        self._head: bytes | None = None
+
+    def write(self, data: bytes) -> None:
+        if self._head is None:
+            self._head = data
+        else:
+            self._transport.write(self._head + data)
+            self._head = b""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+
 class BoundedProtocol(HttpToolsProtocol):
     _head_bytes = 0  # since the parser last gave anything but headers
     _received = _unsent = 0  # since the client last made progress, and at the last look
@@ -82,7 +100,9 @@ class BoundedProtocol(HttpToolsProtocol):
         self._refuse(400, "not valid HTTP, or the address or headers are too long: POST long queries")
 
     def _start_asgi_task(self, cycle: Any, app: Any) -> None:
-        self._answered = cycle
+        self._answered, scope = cycle, cycle.scope
+        if scope["path"] == "/related" and scope["method"] in ("GET", "POST") and not cycle.waiting_for_100_continue:
+            cycle.transport = _HeadWithBody(cycle.transport)
         super()._start_asgi_task(cycle, app)
 
     def _look(self) -> None:

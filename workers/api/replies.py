@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import msgspec
 from anyio import from_thread
 from litestar import Response
-from litestar.response.base import ASGIResponse
 from litestar.response.streaming import ASGIStreamingResponse
+from litestar.types import Receive, Send
 from msgspec import Raw
 
 from indexer.search.searcher import Searcher
@@ -43,14 +43,20 @@ class Reply(Response[T]):
     def __init__(self, parts: list[Part], staleness: float | None = None) -> None:
         self._parts, self._staleness = parts, staleness
 
-    def to_asgi_response(self, *_: Any, **__: Any) -> ASGIResponse:
+    def to_asgi_response(self, *_: Any, **__: Any) -> Any:
+        return self._send
+
+    async def _send(self, scope: Any, receive: Receive, send: Send) -> None:
+        """Litestar's own response would add a tenth to a query, by how it builds its headers."""
         size = sum(map(len, self._parts))
         headers = {"content-length": str(size)}
         if self._staleness is not None:
             headers["nearkin-staleness"] = f"{self._staleness:.3f}"
-        if size <= _CHUNK_BYTES:
-            return ASGIResponse(body=b"".join(self._parts), headers=headers)
-        return ASGIStreamingResponse(iterator=chunks(self._parts), headers=headers)
+        if size > _CHUNK_BYTES:
+            return await ASGIStreamingResponse(iterator=chunks(self._parts), headers=headers)(scope, receive, send)
+        encoded = [(b"content-type", b"application/json"), *((k.encode(), v.encode()) for k, v in headers.items())]
+        await send({"type": "http.response.start", "status": 200, "headers": encoded})
+        await send({"type": "http.response.body", "body": b"".join(self._parts), "more_body": False})
 
 
 async def build(request: Request, pool: Pool, parts: Iterable[Part], patient: bool = False) -> list[Part]:
