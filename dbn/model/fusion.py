@@ -12,7 +12,7 @@ from dbn.kernels.compiled import Array, brief
 SILENT = -1.0  # the score of a signal that has nothing to say of a pair
 SHORT_STEMS, LONG_STEMS = 14, 32  # a probe between the two gets a blend of both sets of weights
 
-_AS_GOOD_AS_TERMS = 0.8  # a teacher that is trusted more has done better than them
+_BETTER_THAN_TERMS = 0.9  # a teacher that is trusted more has clearly beaten them
 
 
 class Weights(NamedTuple):
@@ -42,10 +42,10 @@ class Fusion:
     def trusting(cls, codes: float, meaning: float, teacher: float) -> Self:
         """By the trust, from 0 to 1, in the codes, in the meaning vectors, and in the teacher behind those."""
         alone = meaning * (0.1 + 1.6 * teacher)
-        better = max(0.0, teacher - _AS_GOOD_AS_TERMS) / (1 - _AS_GOOD_AS_TERMS)
+        better = max(0.0, teacher - _BETTER_THAN_TERMS) / (1 - _BETTER_THAN_TERMS)
         return cls(
             Weights(0.4, 1.0, 0.4 * meaning, 1.2 * codes, alone, 0.1 * codes, 0.03, 0.0, 0.5, 0.8, 1.35),
-            Weights(0.55, 1.35, 0.2 * meaning, 0.55 * codes, 0.6 * better, 0.032 * codes, 0.045, 0.025, 0.0, 0.1, 0.87),
+            Weights(0.6, 1.26, 0.6 * meaning, 1.4 * codes, 0.6 * better, 0.02 * codes, 0.045, 0.037, 0.0, 0.1, 0.87),
         )
 
     def scaled(self, names: Sequence[str], by: float) -> Self:

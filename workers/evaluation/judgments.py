@@ -61,7 +61,7 @@ class Judgments(NamedTuple):
     @classmethod
     def from_picks(cls, corpus: Corpus) -> "Judgments | None":
         """None if there are too few to tell anything."""
-        ids, relevant = {document.id for document in corpus.documents}, defaultdict[str, set[str]](set)
+        ids, relevant = {document.id for document in corpus.documents}, defaultdict[tuple[str, str], set[str]](set)
         for asker, chosen in sorted(corpus.picks):
             if asker != chosen and asker in ids and chosen in ids and len(relevant) < MAX_QUERIES:
                 relevant[asker, ""].add(chosen)
