@@ -5,19 +5,20 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 UV := .cache/uv/bin/uv
 NEED := @sh ops/system-packages.sh
+PARALLEL := --numprocesses=3 --dist=loadfile
 INSTALL := $(UV) pip install --python .venv --constraints requirements.lock
 
-.PHONY: run test test-bounds test-debezium test-brokers test-redis test-images fuzz lint docs bench chaos kafka lock servers
+.PHONY: run test test-bounds test-debezium test-brokers test-redis test-images test-installs fuzz lint docs bench chaos kafka lock servers
 
 run: .venv/.all  ## the demo; or your own documents, with DOCS=path
 	$(BIN)/nearkin demo $(if $(DOCS),"$(DOCS)") $(ARGS)
 
 test: .venv/.dev servers
 	$(NEED) prometheus promtool wget curl chromium openssl
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest $(PARALLEL) $(ARGS)
 
 test-bounds: .venv/.dev servers  ## the kernels' tests again, with every index checked
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.cache/bounds $(BIN)/python -m pytest tests/dbn tests/indexer/index tests/indexer/search $(ARGS)
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.cache/bounds $(BIN)/python -m pytest $(PARALLEL) tests/dbn tests/indexer/index tests/indexer/search $(ARGS)
 
 test-debezium: .venv/.dev servers  ## against PostgreSQL and Debezium's connector
 	$(NEED) postgresql openssl
@@ -33,6 +34,9 @@ test-redis: .venv/.dev servers  ## failovers, Sentinel and the least account; TE
 test-images: .venv/.dev servers  ## both images under buildah, as root; CPU_LEVELS=avx2 builds fewer kernels
 	$(NEED) buildah mmdebstrap
 	$(BIN)/python -m pytest tests/images/suite.py $(ARGS)
+
+test-installs: .venv/.all  ## the demo, from a wheel and from git
+	bash ops/try-installs.sh
 
 fuzz: .venv/.dev  ## our own parsers, on hostile input: make fuzz ARGS="--minutes 60"
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.cache/bounds $(BIN)/python -m tests.fuzz $(ARGS)

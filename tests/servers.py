@@ -31,8 +31,9 @@ _ports_given = set()
 
 def free_port():
     """A port below the kernel's range for outgoing connections, so none takes it while its server is down."""
-    while True:
-        port = random.SystemRandom().randrange(20000, 32000)
+    worker, workers = os.environ.get("PYTEST_XDIST_WORKER", "gw0"), os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")
+    while True:  # each of pytest's processes has ports of its own
+        port = random.SystemRandom().randrange(20000 + int(worker.removeprefix("gw")), 32000, int(workers))
         with socket.socket() as probe, contextlib.suppress(OSError):
             probe.bind(("127.0.0.1", port))
             if port not in _ports_given:

@@ -2,7 +2,6 @@
 # Install nearkin into clean environments, from a wheel and from git, and use it away from the checkout.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-make --silent .venv/.all
 uv=$PWD/.cache/uv/bin/uv
 # Beside uv's cache, so that torch is linked into each environment and not copied.
 scratch=$(mktemp -d "$("$uv" cache dir)/../nearkin-installs.XXXXXX")
@@ -17,7 +16,7 @@ install() {  # NAME REQUIREMENT
 }
 
 away() {  # NAME PROGRAM ARGUMENT...
-    (cd "$scratch" && env -i HOME="$home" PATH="$PATH" LANG=C.UTF-8 NEARKIN_HOME="$home/$1" "$1/bin/$2" "${@:3}")
+    (cd "$scratch" && env -i HOME="$home" PATH="$PATH" LANG=C.UTF-8 NEARKIN_HOME="$home/$1" NEARKIN_TEACHER=none "$1/bin/$2" "${@:3}")
 }
 
 "$uv" build --quiet --wheel --out-dir "$scratch"
