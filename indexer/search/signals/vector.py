@@ -6,10 +6,11 @@ from dbn.kernels.compiled import Array, brief, inlined, int64, kernel, trailing_
 from dbn.kernels.heap import NO_ROWS, lowest_score_to_enter, new_heap, order_key, replace_worst, rows_in
 from dbn.kernels.simd import add_pair_products, at_least, flags_from, load
 from dbn.model.fusion import SILENT
-from indexer.index.rows import VECTOR_LENGTH
+from indexer.index.rows import VECTOR_LENGTH, Rows
 from indexer.index.snapshot import Scope, Snapshot
 from indexer.search.probe import Probe
 
+_CHECKED, _CHECKED_NEAREST = 8192, 16
 _ZERO = 1 << 31  # where a dot product starts, so that it is never negative
 
 
@@ -22,9 +23,20 @@ def candidates(snapshot: Snapshot, probe: Probe, scope: Scope, width: int, found
         return NO_ROWS
     graph, rows, own = snapshot.graph, snapshot.rows, probe.rows.vectors[:, probe.row].copy()
     linked = graph.nearest(own, width) if graph and not scope.filtered else None
+    if graph and linked is not None and _is_lost(rows, scope.distinct[: min(graph.reached, _CHECKED)], own, linked):
+        linked = None
     start = graph.reached if graph and linked is not None else 0
     scanned = nearest_vectors(rows.vectors, rows.has_codes, rows.ties, scope.distinct, start, own, width)
     return scanned if linked is None else np.concatenate((linked[scope.distinct[linked]], scanned))
+
+
+def _is_lost(rows: Rows, sample: Array, query: Array, linked: Array) -> bool:
+    """Among clusters that lie far apart, a graph search can end in the wrong one. Then a few rows show nearer ones."""
+    near = nearest_vectors(rows.vectors, rows.has_codes, rows.ties, sample, 0, query, _CHECKED_NEAREST)
+    found, missed = (
+        _scores(rows.vectors, rows.has_codes, each, query) for each in (linked, np.setdiff1d(near, linked))
+    )
+    return bool(missed.max(initial=0) > found.min(initial=1))
 
 
 def scores(snapshot: Snapshot, probe: Probe, rows: Array) -> Array:

@@ -329,3 +329,12 @@ def test_within_conditions_other_documents_are_unknown(large):
     for query in (Query(id="d0"), Query(like=["d1", "d0"]), Query(id="d1", unlike=["d0"])):
         with pytest.raises(UnknownDocument):
             searcher.related([query])
+
+
+def test_a_graph_search_that_ends_in_the_wrong_cluster_is_noticed(large, store, monkeypatch):
+    monkeypatch.setattr(writer, "MIN_GRAPH_ROWS", 100)
+    follower = filled(store, planted(COUNT))
+    follower.link(COUNT)
+    strangers = np.array([follower.snapshot.row(f"d{number}") for number in range(1, 400, TOPICS)])
+    monkeypatch.setattr(follower.snapshot.graph.graph, "nearest", lambda *_: strangers)
+    assert ids(follower, id="d0", by="vector") == ids(large, id="d0", by="vector")
