@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dbn.kernels.compiled import Array
 from dbn.model.model import Codes
+from dbn.model.stemmed import Stemmed
 from dbn.text.analyzer import analyze
 from dbn.text.bags import Bags
 from indexer.index.rows import Rows, make_rows
@@ -25,9 +27,22 @@ class Probe:
         return self.rows.codes([self.row], *snapshot.code_sizes)
 
 
-def probes_of(snapshot: Snapshot, texts: Sequence[str] | Bags) -> list[Probe]:
+class TextProbe(Probe):
+    """It keeps the batch that it came from, which can spell its stems."""
+
+    def __init__(self, rows: Rows, row: int, bags: Bags, stemmed: Stemmed) -> None:
+        super().__init__(rows, row)
+        self._bags, self._stemmed = bags, stemmed
+
+    def stems(self, places: Array) -> tuple[Array, list[str]]:
+        """The hashes of the stems at these places, and the first word that has each."""
+        entries = self._stemmed.indptr[self.row] + places
+        return self._stemmed.keys[entries], self._bags.spell(self._stemmed.first[entries])
+
+
+def probes_of(snapshot: Snapshot, texts: Sequence[str] | Bags) -> list[TextProbe]:
     """For texts that are asked about, not added."""
     bags, model = texts if isinstance(texts, Bags) else analyze(texts), snapshot.model
     found = codes.of_terms(model, model.lexicon.weigh(bags.terms)) if model else None
-    rows = make_rows(snapshot.ranking, snapshot.ranking.weigh(bags), found, np.zeros(len(bags), np.uint32))
-    return [Probe(rows, row) for row in range(len(bags))]
+    rows = make_rows(snapshot.ranking, stemmed := snapshot.ranking.weigh(bags), found, np.zeros(len(bags), np.uint32))
+    return [TextProbe(rows, row, bags, stemmed) for row in range(len(bags))]

@@ -11,7 +11,7 @@ from indexer.index.writer import IndexWriter
 from indexer.search import duplicates, spelling
 from indexer.search.collector import Ranking
 from indexer.search.explanations import explain
-from indexer.search.probe import SHORT, Probe, probes_of
+from indexer.search.probe import SHORT, Probe, TextProbe, probes_of
 from indexer.search.search import SCORE_ALL_UP_TO, Search, scope_of
 from indexer.store.records import Record, decode_info
 from indexer.store.store import Store
@@ -28,7 +28,7 @@ InfoReader = Callable[[bytes | bytearray], Any]
 class _Text(NamedTuple):
     """The ways to read a query's text, with a probe for each."""
 
-    probes: list[Probe]
+    probes: Sequence[Probe]
     readings: list[str]
     corrected: dict[str, str]
 
@@ -86,7 +86,7 @@ class Searcher:
         Searcher(self.store, sample.publish).related([Query(id=0), Query(text="warmt wa", typing=True, fresh="at")])
 
 
-def _read(snapshot: Snapshot, query: Query, as_typed: Probe) -> _Text:
+def _read(snapshot: Snapshot, query: Query, as_typed: TextProbe) -> _Text:
     text, corrected = query.text or "", dict[str, str]()
     if query.correct and as_typed.size <= SHORT:
         text, corrected = spelling.corrected(snapshot, scope_of(snapshot, query), text, as_typed, query.typing)

@@ -4,16 +4,18 @@ It goes by the documents that the query may be answered with, so it tells nothin
 """
 
 import re
-from itertools import islice
+from itertools import compress, islice
+from unicodedata import normalize
 
 import numpy as np
 
 from dbn.kernels.compiled import Array, brief
 from dbn.text.analyzer import analyze
+from dbn.text.hashing import fold
 from indexer.index.postings import FIRST, list_in
 from indexer.index.snapshot import Scope, Snapshot
 from indexer.index.terms import keys_for, keys_of
-from indexer.search.probe import Probe
+from indexer.search.probe import TextProbe
 
 _WORD = re.compile(r"[^\s!-/:-@\[-`{-~¿¡«»„“”…]+")
 _SHORTEST_FOR_EDITS = (5, 9)  # one edit, and two
@@ -23,20 +25,20 @@ _COMPLETIONS, _WORDS_AT_ONCE, _MOST_TRIED = 6, 40, 2000
 _COUNTED_UP_TO = 200
 
 
-def corrected(snapshot: Snapshot, scope: Scope, text: str, probe: Probe, typing: bool) -> tuple[str, dict[str, str]]:
+def corrected(
+    snapshot: Snapshot, scope: Scope, text: str, probe: TextProbe, typing: bool
+) -> tuple[str, dict[str, str]]:
     """The text with its corrections, and what they were. `probe` is the text's."""
     keys = keys_of(probe.rows.terms, probe.row)[: probe.size]
-    if len(text) > _LONGEST_TEXT or _uses(keys, snapshot.postings.directory, scope.with_leaders, 1).all():
+    (unused,) = (_uses(keys, snapshot.postings.directory, scope.with_leaders, 1) == 0).nonzero()
+    if len(text) > _LONGEST_TEXT or not len(unused):
         return text, {}
+    stems, words = probe.stems(unused)
+    # A word that has a meaning is a real one, and is matched by that.
+    meaning = snapshot.ranking.meaning
+    lacking = set(map(_folded, compress(words, ~meaning.knows(stems)) if meaning else words))
     typed = (match[0] for match in _WORD.finditer(text) if not (typing and match.end() == len(text)))
-    words = [w for w in dict.fromkeys(typed) if len(w) >= _SHORTEST_FOR_EDITS[0] and not any(map(str.isdigit, w))]
-    stemmed = snapshot.ranking.weigh(bags := analyze(words))
-    single = np.flatnonzero(np.diff(bags.terms.indptr) == 1)  # one word to the analyzer too
-    stems = stemmed.indptr[single]
-    lacking = _uses(keys_for(stemmed)[stems], snapshot.postings.directory, scope.with_leaders, 1) == 0
-    if meaning := snapshot.ranking.meaning:
-        lacking &= ~meaning.knows(stemmed.keys[stems])  # a real word, which is matched by meaning
-    wrong = [words[i] for i in single[lacking][:_MOST_CORRECTED]]
+    wrong = [word for word in dict.fromkeys(typed) if _is_plain(word) and _folded(word) in lacking][:_MOST_CORRECTED]
     changes = {word: right for word in wrong if (right := _nearest(snapshot, scope, word.lower()))}
     return _WORD.sub(lambda match: changes.get(match[0], match[0]), text), changes
 
@@ -51,6 +53,16 @@ def completed(snapshot: Snapshot, scope: Scope, text: str) -> list[str]:
         found = _in_use(snapshot, scope, some) | found
     commonest = sorted(found.values(), key=lambda pair: -pair[0])[:_COMPLETIONS]
     return [text.removesuffix(prefix) + word for _, word in commonest]
+
+
+def _folded(word: str) -> str:
+    return fold(normalize("NFKC", word).casefold())
+
+
+def _is_plain(word: str) -> bool:
+    """Long enough to tell what was meant, and no name such as H100 or ResNet."""
+    one_case = word.isupper() or word[1:] == word[1:].lower()
+    return len(word) >= _SHORTEST_FOR_EDITS[0] and one_case and not any(map(str.isdigit, word))
 
 
 def _nearest(snapshot: Snapshot, scope: Scope, word: str) -> str | None:

@@ -30,6 +30,7 @@ _FEWEST_ASKED, _MOST_ASKED = 48, 160
 _FEWEST_CANDIDATES = 96
 _ENTRIES_PER_CANDIDATE = 500
 _MORE_FOR_SHORT, _MOST_FOR_A_FILTER = 4, 6
+_SLIGHT = 50
 _LARGEST_EFFORT_AT = 4_000_000
 _FOR_HAVING_IT = 96  # beside an impact of up to 255: a short probe wants all its terms, more than any one strongly
 _CACHE_LINE, _PREFETCHED_TERMS = 64, 192
@@ -67,7 +68,7 @@ def _best(
     Each product is scaled down so that a sum fits 16 bits, and `sums` has a place for each row of a segment.
     """
     keys, weights = keys_of(probes, probe), probes.weights[probes.indptr[probe] : probes.indptr[probe + 1]]
-    chosen = _affordable(keys, weights, asked, budget, directory)
+    chosen = _affordable(keys, weights, asked, budget, bonus > 0, directory)
     scale = ((0xFFFF - _MOST_ASKED) << 16) / max(1, weights[chosen].sum()) / (255 + bonus)
     heap, sums = new_heap(width), np.empty(min(len(allowed), SEGMENT_ROWS) + 64, np.uint16)
     for segment in directory:
@@ -99,14 +100,21 @@ def _offer(heap: Array, sums: Array, first: int, ties: Array, allowed: Array) ->
 
 
 @kernel
-def _affordable(keys: Array, weights: Array, asked: int, budget: int, directory: Array) -> Array:
-    """Of the strongest terms, those that tell most for the length of their lists, until the budget is spent."""
+def _affordable(keys: Array, weights: Array, asked: int, budget: int, is_short: bool, directory: Array) -> Array:
+    """Of the strongest terms, those that tell most for the length of their lists, until the budget is spent.
+
+    A short text seldom spends it, and stops at the words that add next to nothing to the others.
+    """
     chosen = strongest(weights, asked)
     lengths = lengths_of(keys[chosen], directory)
     order = np.argsort(lengths / weights[chosen].astype(np.float64) ** 2, kind="mergesort")
-    taken = spent = 0
-    while taken < len(order) and (spent + lengths[order[taken]] <= budget or spent <= _FEWEST_CANDIDATES):
-        taken, spent = taken + 1, spent + lengths[order[taken]]
+    taken = spent = told = 0
+    for at in order:
+        weight = int64(weights[chosen[at]])
+        is_slight = spent > budget // 16 and weight * _SLIGHT < told
+        if (spent > _FEWEST_CANDIDATES and spent + lengths[at] > budget) or is_slight:
+            break
+        taken, spent, told = taken + 1, spent + lengths[at], told + weight * is_short
     return chosen[order[:taken]]
 
 

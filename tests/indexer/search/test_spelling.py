@@ -35,6 +35,8 @@ def writer():
         ("deadlock", "locks", {}),
         ("rws", None, {}),
         ("vacuum2", None, {}),
+        ("VACUM", "vacuum", {"VACUM": "vacuum"}),
+        ("VacUm", None, {}),
     ],
 )
 def test_a_word_that_the_collection_lacks_is_corrected(writer, text, first, corrected):
