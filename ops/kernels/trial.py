@@ -79,7 +79,7 @@ def use(http):
     write(http, [{"id": f"d{number}", "picked": [f"d{number + 6}"]} for number in range(300)])
     ask(http)
     subprocess.run([*NEARKIN, "train"], check=True)
-    while not http.get("/status").json()["model"]:
+    while not http.get("/status").json()["replica"].get("model"):
         time.sleep(0.2)
     write(http, [document(DOCUMENTS), document(2), {"id": "d3", "deleted": True}])
     ask(http)
