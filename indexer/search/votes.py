@@ -8,9 +8,9 @@ import numpy as np
 from dbn.kernels.compiled import Array
 from indexer.index.snapshot import Scope, Snapshot
 
-_NEIGHBOURS = 16
+_NEIGHBOURS = 24
 # The weight of a pick by the asked document and of one of it; and the same for a neighbour, times its score squared.
-_WEIGHTS = np.array([[0.7, 0.5], [0.9, 0.3]])
+_WEIGHTS = np.array([[0.7, 0.35], [1.6, 0.2]])
 
 
 def votes(snapshot: Snapshot, scope: Scope, asked: Array, results: Array, scores: Array) -> tuple[Array, Array]:

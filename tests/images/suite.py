@@ -58,8 +58,10 @@ def container(target, settings):
     name = buildah("from", "--pull-never", f"localhost/nearkin-test-{target}")
     try:
         start = ["run", "--isolation=chroot", "--cap-drop=ALL", *options, name, "--"]
-        buildah(*start, "true")  # makes the mount points
-        yield [*READ_ONLY, buildah("mount", name), "buildah", *start]
+        root = buildah("mount", name)
+        for mount_point in ("run/.containerenv", "etc/hosts", "etc/hostname", "etc/resolv.conf"):
+            Path(root, mount_point).touch()
+        yield [*READ_ONLY, root, "buildah", *start]
     finally:
         buildah("rm", name)
 
