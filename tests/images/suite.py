@@ -19,7 +19,14 @@ from tests.support import ROOT, TOPICS, as_lines, planted
 
 LEVELS = os.environ.get("CPU_LEVELS", "")
 # buildah has no such option, so the container's root is mounted again, in a mount namespace that ends with the command.
-READ_ONLY = ["unshare", "--mount", "sh", "-ec", 'mount --bind -o ro "$0" "$0"; exec "$@"']
+# buildah itself must be able to write in /run.
+READ_ONLY = [
+    "unshare",
+    "-m",
+    "sh",
+    "-ec",
+    'mount -B -o ro "$0" "$0"; mount -t tmpfs -o mode=755 run "$0/run"; exec "$@"',
+]
 # Runs a command, and tells of each kernel that it has to compile.
 WATCHED = """
 import sys, dbn.kernels.cache as cache, workers.cli
@@ -59,7 +66,7 @@ def container(target, settings):
     try:
         start = ["run", "--isolation=chroot", "--cap-drop=ALL", *options, name, "--"]
         root = buildah("mount", name)
-        for mount_point in ("run/.containerenv", "etc/hosts", "etc/hostname", "etc/resolv.conf"):
+        for mount_point in ("etc/hosts", "etc/hostname", "etc/resolv.conf"):
             Path(root, mount_point).touch()
         yield [*READ_ONLY, root, "buildah", *start]
     finally:
