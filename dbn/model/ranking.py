@@ -18,6 +18,7 @@ from dbn.model.tensors import read
 from dbn.text.bags import Bags
 
 _IDF_POWER = 1.2
+_RARE_SALIENCE = 1.15  # a word that the lexicon lacks is often a name
 _K1, _B = 4, 0.9  # of BM25
 _ACCENTED_SHARE, _RARE_FORM_SHARE = 0.5, 0.6  # of the weight that a stem as rare would have
 _HEAVIEST = 10  # in a fusion, whose powers are also above zero
@@ -54,7 +55,9 @@ class Ranking:
         if not len(terms.hashes):
             return plain
         indptr, _, levels, first, _, counts = merge_forms(terms, stems.hashes, np.zeros_like(terms.titled))
-        factors = np.append(salience(indptr, stems.positions[first], counts, levels >= TITLED, len(lexicon)), 1)
+        factors = np.append(
+            salience(indptr, stems.positions[first], counts, levels >= TITLED, len(lexicon)), _RARE_SALIENCE
+        )
         marked = np.flatnonzero(terms.exact != terms.hashes)
         keys, uses, frequencies = np.unique(terms.exact[marked] ^ SPELLING_SALT, True, return_counts=True)
         common = frequencies >= MIN_FREQUENCY

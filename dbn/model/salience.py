@@ -4,7 +4,7 @@ import numpy as np
 
 from dbn.kernels.compiled import Array
 
-_BURST_POWER, _TITLE_POWER = 0.5, 0.1
+_BURST_POWER, _TITLE_POWER = 0.15, 0.1
 _PRIOR_DOCUMENTS = 5
 _MOST_COMPARED, _MOST_DOCUMENTS = 2000, 4000
 _FEWEST_TOGETHER, _CHANCE_DOCUMENTS = 5, 10

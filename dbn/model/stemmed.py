@@ -17,7 +17,7 @@ FREQUENCY = np.exp(SUBLINEAR - 1)
 
 _TITLE_COUNT = 4
 # A text that has a title says in its opening what it is about. One without may be any excerpt.
-_LEAD = 1 + np.outer([1, 6], np.exp(-np.arange(384) / 48)).astype(np.float32)
+_LEAD = 1 + np.outer([0.5, 6], np.exp(-np.arange(384) / 48)).astype(np.float32)
 SPELLING_SALT = np.uint32(0x9E3779B9)  # a spelling's key differs from that of a stem with the same letters
 _COUNTED = 64
 _LEVELS = np.rint(_STEPS * (1 + np.log(_LEAD[..., None] * np.arange(_COUNTED).clip(1)))).astype(np.uint8)

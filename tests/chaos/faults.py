@@ -212,17 +212,19 @@ def replay_a_compacted_topic(d):
         def configure(**values):
             values = {name.replace("_", "."): str(value) for name, value in values.items()}
             admin.alter_configs([ConfigResource("topic", d.topic, values)], incremental=True)
-            d.wait(lambda: values.items() <= broker.configuration(admin, d.topic).items(), "Kafka", flowing=False)
+            d.wait(lambda: values.items() <= _configuration(admin, d.topic, values).items(), "Kafka", flowing=False)
 
         # The cleaner is held back until all is stored, so that the replay alone meets the holes.
         configure(cleanup_policy="compact", segment_ms=200, min_cleanable_dirty_ratio=0.01, min_compaction_lag_ms=10**9)
+        d.close_publisher()  # it would take some seconds to notice
         d.publish(3000)
         time.sleep(0.3)
         d.publish(100)  # which starts new segments: the cleaner leaves the last alone
         d.wait(lambda: _has_committed(d, admin, d.published), "ingest to commit", flowing=False)
         configure(min_compaction_lag_ms=0)
         sent = sum(d.published.values()) - sum(start.values())
-        d.wait(lambda: _count_records(d, start) < sent - 300, "the cleaner", flowing=False)
+        # Only a quarter of the events share a key with others of their id, so about 250 can go.
+        d.wait(lambda: _count_records(d, start) < sent - 100, "the cleaner", flowing=False)
         d.redis.restore(d.chance.choice(d.redis.groups))
         probe = d.chance.choice(d.probes)
         probe.replica.end()
@@ -269,6 +271,11 @@ def move_a_shard(d):
         for port in (heir, owner):
             clients[port]("CLUSTER SETSLOT", slot, "NODE", names[heir])
     d.redis.back_up()  # the earlier copies have the shard on the wrong primary
+
+
+def _configuration(admin, topic, names):
+    found = admin.describe_configs([ConfigResource("topic", topic, list(names))], config_filter="all")["topic"][topic]
+    return {name: entry["value"] for name, entry in found.items()}
 
 
 def _has_committed(d, admin, offsets):
