@@ -93,7 +93,7 @@ services:
 
   redis:
     <<: *service
-    image: redis:8.2.9-alpine
+    image: redis:8.8.0-alpine
     user: redis
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD:?set it in .env}
