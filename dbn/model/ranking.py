@@ -12,13 +12,12 @@ from dbn.kernels.compiled import Array, kernel
 from dbn.model.fusion import Fusion, Weights
 from dbn.model.lexicon import MIN_FREQUENCY, Lexicon
 from dbn.model.meaning import Meaning
-from dbn.model.salience import salience
+from dbn.model.salience import RARE_SALIENCE, salience
 from dbn.model.stemmed import FREQUENCY, SPELLING_SALT, TITLED, Stemmed, merge_forms
 from dbn.model.tensors import read
 from dbn.text.bags import Bags
 
 _IDF_POWER = 1.2
-_RARE_SALIENCE = 1.15  # a word that the lexicon lacks is often a name
 _K1, _B = 4, 0.9  # of BM25
 _ACCENTED_SHARE, _RARE_FORM_SHARE = 0.5, 0.6  # of the weight that a stem as rare would have
 _HEAVIEST = 10  # in a fusion, whose powers are also above zero
@@ -56,7 +55,7 @@ class Ranking:
             return plain
         indptr, _, levels, first, _, counts = merge_forms(terms, stems.hashes, np.zeros_like(terms.titled))
         factors = np.append(
-            salience(indptr, stems.positions[first], counts, levels >= TITLED, len(lexicon)), _RARE_SALIENCE
+            salience(indptr, stems.positions[first], counts, levels >= TITLED, len(lexicon)), RARE_SALIENCE
         )
         marked = np.flatnonzero(terms.exact != terms.hashes)
         keys, uses, frequencies = np.unique(terms.exact[marked] ^ SPELLING_SALT, True, return_counts=True)

@@ -4,6 +4,8 @@ import numpy as np
 
 from dbn.kernels.compiled import Array
 
+RARE_SALIENCE = 1.15  # a word that the lexicon lacks is often a name
+
 _BURST_POWER, _TITLE_POWER = 0.15, 0.1
 _PRIOR_DOCUMENTS = 5
 _MOST_COMPARED, _MOST_DOCUMENTS = 2000, 4000

@@ -6,6 +6,7 @@ import numpy as np
 
 from dbn.kernels.compiled import Array, brief, inlined, int64, kernel, popcount
 from dbn.kernels.table import get, new_table, put
+from dbn.model.salience import RARE_SALIENCE
 from dbn.model.stemmed import SUBLINEAR, TITLED, Stemmed, plain_share
 from indexer.index.columns import written
 
@@ -165,9 +166,12 @@ def strongest(weights: Array, count: int) -> Array:
 
 @kernel
 def plain_weights(terms: TermRows, row: int) -> Array:
-    """From 1 to 255, with no more for the title and the opening: a copy may have another, and forms share theirs."""
+    """From 1 to 255, with no more for the title, the opening or a name: copies differ in those, forms share them."""
     own = slice(terms.indptr[row], terms.indptr[row + 1])
-    return _plain(terms.weights[own], terms.levels[own])
+    plain = _plain(terms.weights[own], terms.levels[own])
+    for place in terms.rare_places[terms.rare_indptr[row] : terms.rare_indptr[row + 1]]:
+        plain[place] = np.ceil(plain[place] / RARE_SALIENCE)
+    return plain
 
 
 @kernel

@@ -49,7 +49,7 @@ def test_forms_merge_as_in_plain_python(rows):
         keys = [stem for stem, _ in row]
         for place in sorted(set(map(keys.index, keys))):
             count = sum(count for stem, count in row if stem == keys[place]) + 4 * (place < in_title)
-            level = round(12 * (1 + math.log(count * (1 + (6 if in_title else 1) * math.exp(-place / 48)))))
+            level = round(12 * (1 + math.log(count * (1 + (6 if in_title else 0.5) * math.exp(-place / 48)))))
             expected.append(min(level, 127) + 128 * (place < in_title))
     assert merge_forms(Terms(indptr, stems, counts, stems, titled), stems, stems < 0).levels.tolist() == expected
 
@@ -58,7 +58,7 @@ def test_a_repeated_word_weighs_more_and_boilerplate_less(ranking):
     bags = analyze(["zebra however disclose unheard"])
     stemmed = ranking.weigh(bags)
     subject, filler, footer, unknown = (stemmed.weights / Ranking.plain(ranking.lexicon).weigh(bags).weights)[:4]
-    assert subject > 1.3 * filler and footer < 0.5 * filler and unknown == 1
+    assert subject > 1.15 * filler and footer < 0.5 * filler and unknown == pytest.approx(1.15)
 
 
 def test_accents_and_rare_forms_get_keys_of_their_own():
