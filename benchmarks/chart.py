@@ -53,13 +53,13 @@ def _costs(bench: Bench) -> dict[str, float]:
 
 
 def _nearkin(documents: list[Doc], teacher: str) -> float:
-    """`add`, which trains, and `related --all`, with their Redis."""
+    """`add`, `train` and `related --all`, with their Redis."""
     with tempfile.TemporaryDirectory() as folder, RedisServer() as redis:
         file = Path(folder, "documents.jsonl")
         file.write_text(as_lines({key: doc.get(key) for key in ("id", "title", "text")} for doc in documents))
         variables = environment(fresh_settings(redis.url), teacher=teacher, layers="") | {"OMP_NUM_THREADS": "1"}
         before = cpu_seconds(os.getpid(), redis.pid)
-        for arguments in (["add", file], ["related", "--all", "--json"]):
+        for arguments in (["add", file], ["train"], ["related", "--all", "--json"]):
             subprocess.run([*NEARKIN, *arguments], env=variables, stdout=subprocess.DEVNULL, check=True)
         return float((cpu_seconds(os.getpid(), redis.pid) - before).sum())
 

@@ -45,7 +45,7 @@ class Fusion:
         better = max(0.0, teacher - _BETTER_THAN_TERMS) / (1 - _BETTER_THAN_TERMS)
         return cls(
             Weights(0.4, 1.0, 0.4 * meaning, 1.2 * codes, alone, 0.1 * codes, 0.03, 0.0, 0.5, 0.8, 1.35),
-            Weights(0.6, 1.26, 0.6 * meaning, 1.4 * codes, 0.6 * better, 0.02 * codes, 0.045, 0.037, 0.0, 0.1, 0.87),
+            Weights(0.6, 1.26, 0.6 * meaning, 1.4 * codes, 0.6 * better, 0.02 * codes, 0.045, 0.037, 0.0, 0.1, 0.9),
         )
 
     def scaled(self, names: Sequence[str], by: float) -> Self:
