@@ -28,7 +28,7 @@ from indexer.store.store import State, Store
 LEXICON_SAMPLE = 20_000
 _ROWS_PER_STEP = 500  # keeps the stretches short in which queries cannot have the GIL
 _IDS_PER_FETCH = 4000  # the memory that a larger reply takes is never given back
-_PAGE, _GENTLE_PAGE = 2000, 50
+_PAGE, _GENTLE_PAGE = 2000, 15
 _PAGES_BETWEEN_FOLLOWS = 200
 
 _Page = tuple[list[Record], Prepared]
