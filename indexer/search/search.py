@@ -61,9 +61,9 @@ class Search:
             more, _ = self._round(depth, end)
             more = more.take(np.flatnonzero(~np.isin(more.rows, ranking.rows))[: depth - len(ranking.rows)])
             ranking = Ranking(*map(np.append, ranking, more))
-        return ranking.take(slice(query.offset, end)) if len(
-            ranking.rows
-        ) > query.k or query.offset else ranking, copies
+        if query.offset or len(ranking.rows) > query.k:
+            ranking = ranking.take(slice(query.offset, end))
+        return ranking, copies
 
     def _round(self, depth: int, needed: int) -> tuple[Ranking, Ranking]:
         query, rows = self._query, self._snapshot.rows
