@@ -85,7 +85,8 @@ def test_processes_share_one_topic_and_mapping(redis_server, kafka, topic):
     def row(id):
         with KafkaProducer(bootstrap_servers=kafka.address) as producer:
             producer.send(topic, json.dumps({"id": id, "text": "x", "private": True, "lang": "en"}).encode()).get(30)
-        return wait_until(lambda: contents(store).get(id))[1]
+        wait_until(lambda: store.existing([id.encode()]))
+        return contents(store)[id][1]
 
     plain = fresh_settings(redis_server.url, kafka=kafka.address)
     assert (
