@@ -91,6 +91,7 @@ def consumer(settings: Settings, **options: Any) -> KafkaConsumer:
     usual = {"enable_auto_commit": False, "isolation_level": "read_committed", "auto_offset_reset": "earliest"}
     client = connect(KafkaConsumer, settings, fetch_max_bytes=8 * _MIB, metrics_enabled=False, **usual | options)
     internals.keep_batches_whole(client)
+    internals.finish_joins(client)
     return client
 
 

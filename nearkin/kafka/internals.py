@@ -57,6 +57,15 @@ def keep_batches_whole(consumer: KafkaConsumer) -> None:
     consumer._fetcher.PartitionRecords = _PartitionRecords
 
 
+def finish_joins(consumer: KafkaConsumer) -> None:
+    """A leader that joins again for new partitions forgets that reason halfway, on kafka-python's own thread.
+
+    If its poll had timed out by then, no later one would finish the join, and it would never fetch again.
+    """
+    coordinator, has_reason = consumer._coordinator, consumer._coordinator.need_rejoin
+    coordinator.need_rejoin = lambda: coordinator.rejoining or has_reason()
+
+
 def is_joining(consumer: KafkaConsumer) -> bool:
     """A join that completes between two polls is thrown away, so short polls may never finish one."""
     return bool(consumer._coordinator.need_rejoin() or not consumer._coordinator.stable())

@@ -107,8 +107,8 @@ class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
     def consume(self) -> None:
         positions.check_ranges(self._store, self._admin, self._settings, self._topic_id)
         self._writes.look()
-        self._consumer.partitions_for_topic(self._topic)  # or its first join would find none to assign
         self._consumer.subscribe([self._topic], listener=self)
+        self._consumer.partitions_for_topic(self._topic)  # or its first join would find none, and a second follow
         check_at = 0.0
         while not self._ingest.stopping.is_set():
             self._ingest.last_turn = time.monotonic()

@@ -1,11 +1,12 @@
 import signal
 import threading
+import time
 
 import pytest
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
 
-from nearkin.kafka import broker
+from nearkin.kafka import broker, internals
 from nearkin.publisher import NotDelivered, Publisher
 from nearkin.schema.errors import BadInput, Unavailable
 from nearkin.settings import Settings
@@ -172,3 +173,17 @@ def test_a_new_topic_takes_the_highest_limit_that_a_policy_allows(kafka, topic):
         admin.create_topics = under_a_policy
         broker.create_if_missing(admin, topic)
         assert broker.configuration(admin, topic)["max.message.bytes"] == str(8 << 20)
+
+
+def test_a_rebalance_that_outlasts_its_poll_is_finished_by_the_next(kafka, topic):
+    with kafka.admin() as admin:
+        admin.create_topics({topic: {"num_partitions": 1}}, wait_for_metadata=True)
+        with broker.consumer(Settings(kafka=kafka.address), group_id=topic, metadata_max_age_ms=100) as consumer:
+            consumer.subscribe([topic])
+            wait_until(lambda: consumer.poll(1000) or (consumer.assignment() and not internals.is_joining(consumer)))
+            admin.create_partitions({topic: 2})
+            wait_until(lambda: internals.is_joining(consumer))
+            consumer.poll(0)
+            wait_until(lambda: admin.describe_groups([topic])[topic]["group_state"] == "Stable")
+            time.sleep(0.5)  # for the replies to arrive while no poll waits for them
+            wait_until(lambda: consumer.poll(1000) or len(consumer.assignment()) == 2, "the added partition", 20)
