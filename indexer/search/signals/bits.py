@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from dbn.kernels.compiled import Array, brief, int64, kernel, popcount, trailing_zeros
-from dbn.kernels.heap import NO_ROWS, new_heap, replace_worst, rows_in
-from dbn.kernels.simd import at_least, flags_from, load
+from dbn.kernels.compiled import Array, brief, kernel, popcount
+from dbn.kernels.heap import NO_ROWS, SPARE_SCORES, new_heap, offer, rows_in
 from dbn.model.fusion import SILENT
 from indexer.index.snapshot import Scope, Snapshot
 from indexer.search.probe import Probe
 
-_BLOCK = 256
+_BLOCK = 1 << 16
 
 
 def candidates(snapshot: Snapshot, probe: Probe, scope: Scope, width: int, found: int) -> Array:
@@ -39,28 +38,23 @@ def _scores(words: Array, has_codes: Array, rows: Array, query: Array, bits: int
 
 @kernel
 def nearest_bits(words: Array, has_codes: Array, ties: Array, allowed: Array, query: Array, size: int) -> Array:
-    """The `size` allowed rows at the least Hamming distance, in no order. Rows are sifted 64 at a time."""
-    heap, buffer, flags = new_heap(size), np.zeros(_BLOCK, np.uint16), allowed.view(np.uint8)
+    """The `size` allowed rows at the least Hamming distance, in no order."""
+    heap, buffer = new_heap(size), np.empty(min(len(allowed), _BLOCK) + SPARE_SCORES, np.uint16)
     for start in range(0, len(allowed), _BLOCK):
-        agreements = buffer[: len(allowed) - start]
+        count, coded = min(len(allowed) - start, _BLOCK), has_codes[start:].view(np.uint8)
+        scores = buffer[:count]  # one more than the equal bits, as zero is for a row without codes
         if len(query) == 2:  # the usual size, in one pass
             low, high, low_pattern, high_pattern = words[0, start:], words[1, start:], ~query[0], ~query[1]
-            for i in range(len(agreements)):
-                agreements[i] = popcount(low[i] ^ low_pattern) + popcount(high[i] ^ high_pattern)
+            for i in range(count):
+                scores[i] = popcount(low[i] ^ low_pattern) + popcount(high[i] ^ high_pattern)
         else:
-            agreements[:] = 0
+            scores[:] = 0
             for word in range(len(query)):
                 column, pattern = words[word, start:], ~query[word]
-                for i in range(len(agreements)):
-                    agreements[i] += popcount(column[i] ^ pattern)
-        for first in range(0, len(agreements), 64):
-            contenders = at_least(load(buffer, first, 64), max(0, heap[0, 0] >> 32))
-            if contenders:
-                contenders &= flags_from(flags, start + first)
-            while contenders:
-                i = first + trailing_zeros(contenders)
-                contenders &= contenders - np.uint64(1)
-                key = int64(buffer[i]) << 32 | int64(ties[start + i])
-                if key > heap[0, 0] and has_codes[start + i]:
-                    replace_worst(heap, key, start + i)
+                for i in range(count):
+                    scores[i] += popcount(column[i] ^ pattern)
+        for i in range(count):
+            scores[i] = (scores[i] + 1) * coded[i]
+        buffer[count : count + SPARE_SCORES] = 0
+        offer(heap, buffer[: count + SPARE_SCORES], start, ties, allowed)
     return rows_in(heap)

@@ -14,9 +14,8 @@ import math
 
 import numpy as np
 
-from dbn.kernels.compiled import Array, allocation_free, inlined, int64, kernel, prefetch, trailing_zeros
-from dbn.kernels.heap import new_heap, replace_worst, rows_in
-from dbn.kernels.simd import at_least, load
+from dbn.kernels.compiled import Array, allocation_free, inlined, int64, kernel, prefetch
+from dbn.kernels.heap import SPARE_SCORES, new_heap, offer, rows_in
 from dbn.kernels.table import ABSENT, get, new_table, put
 from dbn.model.stemmed import FREQUENCY, TITLED
 from indexer.index.postings import FIRST, SEGMENT_ROWS, lengths_of, list_in
@@ -70,33 +69,20 @@ def _best(
     keys, weights = keys_of(probes, probe), probes.weights[probes.indptr[probe] : probes.indptr[probe + 1]]
     chosen = _affordable(keys, weights, asked, budget, bonus > 0, directory)
     scale = ((0xFFFF - _MOST_ASKED) << 16) / max(1, weights[chosen].sum()) / (255 + bonus)
-    heap, sums = new_heap(width), np.empty(min(len(allowed), SEGMENT_ROWS) + 64, np.uint16)
+    heap, sums = new_heap(width), np.empty(min(len(allowed), SEGMENT_ROWS) + SPARE_SCORES, np.uint16)
     for segment in directory:
         first, end = segment[FIRST], 0
         for at in chosen:
             rows = list_in(segment, keys[at])[0]
             end = max(end, rows[-1] + 1) if len(rows) else end
-        sums[: end + 64] = 0
+        sums[: end + SPARE_SCORES] = 0
         for at in chosen:
             (rows, impacts), weight = list_in(segment, keys[at]), np.uint64(weights[at] * scale)
             least = weight * np.uint64(bonus) + np.uint64(1 << 16)
             for i in range(len(rows)):
                 sums[rows[i]] += np.uint16(weight * impacts[i] + least >> np.uint64(16))
-        _offer(heap, sums[: end + 64], first, ties, allowed)
+        offer(heap, sums[: end + SPARE_SCORES], first, ties, allowed)
     return rows_in(heap)
-
-
-@allocation_free
-def _offer(heap: Array, sums: Array, first: int, ties: Array, allowed: Array) -> None:
-    """`sums` are those of the rows from `first` on, and then 64 zeros."""
-    for start in range(0, len(sums) - 64, 64):
-        contenders = at_least(load(sums, start, 64), max(1, heap[0, 0] >> 32))
-        while contenders:
-            own = start + trailing_zeros(contenders)
-            contenders &= contenders - np.uint64(1)
-            key = int64(sums[own]) << 32 | int64(ties[first + own])
-            if key > heap[0, 0] and allowed[first + own]:
-                replace_worst(heap, key, first + own)
 
 
 @kernel
