@@ -19,7 +19,7 @@ SEGMENT_ROWS = 1 << 16  # so a row's number within its segment is a uint16
 _MOST_ENTRIES = (1 << 32) - 2  # a list's start is a value of the table
 _SIZE_RATIO, _SMALL_ROWS = 4, 8192  # between a small segment and the next. Larger ones wait to make a full one.
 _AHEAD = 8
-FIRST, _TERMS, _SLOTS, _ROWS, _IMPACTS, _ENTRIES = range(6)
+FIRST, END, _TERMS, _SLOTS, _ROWS, _IMPACTS, _ENTRIES = range(7)
 
 
 class Segment(NamedTuple):
@@ -36,15 +36,15 @@ class Postings(NamedTuple):
     """Kernels read the segments through `directory`, which has their addresses. It is valid while they are kept."""
 
     segments: tuple[Segment, ...] = ()
-    directory: Array = np.zeros((0, 6), np.int64)
+    directory: Array = np.zeros((0, 7), np.int64)
 
     @classmethod
     def of(cls, segments: Sequence[Segment]) -> Self:
         directory = [
-            (s.first, s.terms.ctypes.data, len(s.terms), s.rows.ctypes.data, s.impacts.ctypes.data, len(s.rows))
+            (*s[:2], s.terms.ctypes.data, len(s.terms), s.rows.ctypes.data, s.impacts.ctypes.data, len(s.rows))
             for s in segments
         ]
-        return cls(tuple(segments), np.array(directory, np.int64).reshape(-1, 6))
+        return cls(tuple(segments), np.array(directory, np.int64).reshape(-1, 7))
 
     def extended(self, terms: TermRows, leaders: Array, end: int) -> Self:
         """With all the rows up to `end`."""

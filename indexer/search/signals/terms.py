@@ -18,7 +18,7 @@ from dbn.kernels.compiled import Array, allocation_free, inlined, int64, kernel,
 from dbn.kernels.heap import SPARE_SCORES, new_heap, offer, rows_in
 from dbn.kernels.table import ABSENT, get, new_table, put
 from dbn.model.stemmed import FREQUENCY, TITLED
-from indexer.index.postings import FIRST, SEGMENT_ROWS, lengths_of, list_in
+from indexer.index.postings import END, FIRST, SEGMENT_ROWS, lengths_of, list_in
 from indexer.index.snapshot import Scope, Snapshot
 from indexer.index.terms import RARE, TermRows, keys_of, strongest
 from indexer.search.probe import SHORT, Probe
@@ -71,18 +71,31 @@ def _best(
     scale = ((0xFFFF - _MOST_ASKED) << 16) / max(1, weights[chosen].sum()) / (255 + bonus)
     heap, sums = new_heap(width), np.empty(min(len(allowed), SEGMENT_ROWS) + SPARE_SCORES, np.uint16)
     for segment in directory:
-        first, end = segment[FIRST], 0
+        own = sums[: segment[END] - segment[FIRST] + SPARE_SCORES]
+        own[:] = 0
         for at in chosen:
-            rows = list_in(segment, keys[at])[0]
-            end = max(end, rows[-1] + 1) if len(rows) else end
-        sums[: end + SPARE_SCORES] = 0
+            rows, impacts = list_in(segment, keys[at])
+            _prefetch_entries(rows, impacts, 0)
         for at in chosen:
             (rows, impacts), weight = list_in(segment, keys[at]), np.uint64(weights[at] * scale)
-            least = weight * np.uint64(bonus) + np.uint64(1 << 16)
-            for i in range(len(rows)):
-                sums[rows[i]] += np.uint16(weight * impacts[i] + least >> np.uint64(16))
-        offer(heap, sums[: end + SPARE_SCORES], first, ties, allowed)
+            _add_list(own, rows, impacts, weight, weight * np.uint64(bonus) + np.uint64(1 << 16))
+        offer(heap, own, segment[FIRST], ties, allowed)
     return rows_in(heap)
+
+
+@allocation_free
+def _add_list(sums: Array, rows: Array, impacts: Array, weight: np.uint64, least: np.uint64) -> None:
+    for start in range(0, len(rows), _CACHE_LINE):
+        _prefetch_entries(rows, impacts, start + 256)
+        for i in range(np.uint64(start), np.uint64(min(start + _CACHE_LINE, len(rows)))):
+            sums[rows[i]] += np.uint16(weight * impacts[i] + least >> np.uint64(16))
+
+
+@inlined
+def _prefetch_entries(rows: Array, impacts: Array, start: int) -> None:
+    prefetch(rows, start)
+    prefetch(rows, start + _CACHE_LINE // 2)
+    prefetch(impacts, start)
 
 
 @kernel
