@@ -155,6 +155,7 @@ services:
     environment:
       <<: *settings
       NEARKIN_PORT: 8400
+      NEARKIN_PROCESSES:
       NEARKIN_CORS_ORIGINS:
       NEARKIN_READ_KEY: ${NEARKIN_READ_KEY:?set it in .env}
       NEARKIN_WRITE_KEY: ${NEARKIN_WRITE_KEY:?set it in .env}

@@ -8,9 +8,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from itertools import cycle, islice
 
 import numpy as np
@@ -20,6 +18,7 @@ from benchmarks import corpora
 from benchmarks.bench import RUNS, Bench, figure, load, settle, show, timed_requests
 from benchmarks.corpora import Doc
 from benchmarks.queries import Request, by_id, like
+from tests.servers import wait_until
 from tests.support import Role
 
 CLIENTS, SECONDS, WRITES_A_SECOND, BATCHES = 32, 3, 1000, 16
@@ -42,23 +41,26 @@ def run(bench: Bench) -> None:
     arriving = islice(corpora.recombined(bench.abstracts, 10**9), len(bench.abstracts), None)
     with bench.collection() as (settings, store, _):
         load(store, bench.abstracts)
-        with Role("serve", settings) as first, Role("serve", settings) as second:
-            settle(first.wait_ready().process.pid, second.wait_ready().process.pid)
-            _beside_batches(first.url, ids)
-            _pin(first, {0})
-            one = np.median(_under_load("nearkin, on one core", [first.url], ids, by_id()))
-            _pin(first, os.sched_getaffinity(0))
-            for name, urls in (("on both cores", [first.url]), ("two replicas", [first.url, second.url])):
-                show("", f"{np.median(_under_load(name, urls, ids, by_id())) / one:.2f}x that on one core")
+        with Role("serve", settings) as server:
+            settle(server.wait_ready().process.pid)
+            _beside_batches(server.url, ids)
+            _pin(server, {0})
+            one = np.median(_under_load("nearkin, on one core", server.url, ids, by_id()))
+            _pin(server, os.sched_getaffinity(0))
+            show("", f"{np.median(_under_load('on both cores', server.url, ids, by_id())) / one:.2f}x that on one core")
+        with Role("serve", settings, processes=2) as server:
+            wait_until(lambda: "takes connections too" in server.log, "the second process", 120)
+            both = np.median(_under_load("with --processes 2", server.url, ids, by_id()))
+            show("", f"{both / one:.2f}x that on one core")
             with _writing(lambda documents: load(store, documents), arriving):
-                _under_load(f"the same, with {WRITES_A_SECOND:,} writes a second", urls, ids, by_id())
+                _under_load(f"the same, with {WRITES_A_SECOND:,} writes a second", server.url, ids, by_id())
     with bench.opensearch() as peer:
         peer.load(bench.abstracts)
-        _wrk(peer.url, ids, like(False), 20, CLIENTS)  # for its compiler
-        _under_load("OpenSearch, on both cores", [peer.url], ids, like(False))
+        _wrk(peer.url, ids, like(False), 20)  # for its compiler
+        _under_load("OpenSearch, on both cores", peer.url, ids, like(False))
         peer.refresh_every("1s")
         with _writing(peer.send, arriving):
-            _under_load(f"the same, with {WRITES_A_SECOND:,} writes a second", [peer.url], ids, like(False))
+            _under_load(f"the same, with {WRITES_A_SECOND:,} writes a second", peer.url, ids, like(False))
 
 
 def _pin(role: Role, cores: set[int]) -> None:
@@ -66,21 +68,18 @@ def _pin(role: Role, cores: set[int]) -> None:
         os.sched_setaffinity(thread.id, cores)
 
 
-def _under_load(name: str, urls: list[str], ids: list[str], request: Request) -> np.ndarray:
-    ask = partial(_wrk, ids=ids, request=request, seconds=SECONDS, clients=CLIENTS // len(urls))
-    with ThreadPoolExecutor(len(urls)) as pool:
-        runs = np.array([list(pool.map(ask, urls)) for _ in range(RUNS + 1)])[1:]
-    rates, slowest = runs[..., 0].sum(axis=1), runs[..., 1].max(axis=1)
+def _under_load(name: str, url: str, ids: list[str], request: Request) -> np.ndarray:
+    rates, slowest = np.array([_wrk(url, ids, request, SECONDS) for _ in range(RUNS + 1)])[1:].T
     show(name, f"{figure(rates)} a second, p99 {figure(slowest)} ms")
     return rates
 
 
-def _wrk(url: str, ids: list[str], request: Request, seconds: int, clients: int) -> tuple[float, float]:
+def _wrk(url: str, ids: list[str], request: Request, seconds: int) -> tuple[float, float]:
     """Requests a second, and p99. A client in Python would take a core from the server."""
     asked = (f"{{[=[{path}]=], {f'[=[{body.decode()}]=]' if body else 'nil'}}}" for path, body in map(request, ids))
     with tempfile.NamedTemporaryFile("w") as script:
         print(_SCRIPT % ",".join(asked), file=script, flush=True)
-        command = ["wrk", "--threads=1", f"--connections={clients}", f"--duration={seconds}", f"--script={script.name}"]
+        command = ["wrk", "--threads=1", f"--connections={CLIENTS}", f"--duration={seconds}", f"--script={script.name}"]
         *_, rate, slowest, errors = re.split(r"\s+", subprocess.check_output([*command, url], text=True).strip())
     assert errors == "0", f"{errors} requests failed"
     return float(rate), float(slowest)

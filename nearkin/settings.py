@@ -20,6 +20,7 @@ Layers = Annotated[str, Meta(pattern=r"\A[1-9][0-9]*([-,][1-9][0-9]*)*\Z")]
 Size = Annotated[int, Meta(gt=0, le=1024)]
 Bits = Annotated[Size, Meta(multiple_of=8)]
 Days = Annotated[int, Meta(gt=0, le=100_000)]
+Processes = Annotated[int, Meta(gt=0, le=256)]
 TopicCount = Annotated[int, Meta(ge=2, le=200)]
 Security = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
 Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
@@ -67,6 +68,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
     host: Annotated[str, About("The address to listen on.")] = "127.0.0.1"
     port: Annotated[Port, About("The HTTP port.")] = 8400
+    processes: Annotated[Processes, About("How many processes answer on that port. Each holds the whole index.")] = 1
     metrics_port: Annotated[Port | None, About("Ingest's or the trainer's HTTP port.", "8401 or 8402")] = None
     read_key: Annotated[str | None, About("The API key that reads.")] = None
     write_key: Annotated[str | None, About("The API key that also writes.")] = None

@@ -89,5 +89,5 @@ def _sure_floor(scores: Array, flags: Array, size: int) -> int:
         tried, reaching = np.uint16(floor | 1 << bit), np.int32(0)
         for i in range(len(peaks)):
             reaching = np.int32(reaching + (peaks[i] >= tried))
-        floor |= (reaching >= size) << bit
+        floor |= int64(reaching >= size) << bit
     return max(floor, 1)

@@ -1,10 +1,11 @@
 """Health, readiness, status and metrics."""
 
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, cast
 
 import msgspec
-import prometheus_client
 from litestar import get
+from prometheus_client import REGISTRY, Metric, generate_latest
 
 from indexer.replica.replica import Replica
 from nearkin.schema.errors import Unavailable
@@ -12,7 +13,10 @@ from nearkin.schema.messages import ReplicaStatus, ServiceStatus
 from workers.api.guard import Access
 from workers.api.replies import Reply, parts_of
 from workers.api.request import Request
+from workers.api.service import Service
 from workers.observability import health, metrics
+
+_SIBLING_SECONDS = 3.0
 
 
 class Health(msgspec.Struct):
@@ -22,7 +26,7 @@ class Health(msgspec.Struct):
 @get("/healthz", access=Access.PUBLIC)
 async def healthz(request: Request) -> Health:
     """Whether the loop that follows the store is advancing."""
-    if not health.is_advancing(request.service.replica):
+    if not await request.service.monitoring.run(_all_advance, request.service):
         raise Unavailable(f"the index has not advanced for {health.STALLED_SECONDS} s")
     return Health(True)
 
@@ -52,6 +56,31 @@ async def scrape(request: Request) -> str:
     """Metrics for Prometheus."""
     service = request.service
     _measure_redis(await service.redis_info.result())
+    return await service.monitoring.run(_exposition, service)
+
+
+def _all_advance(service: Service) -> bool:
+    others = service.siblings.on_others(_is_advancing, seconds=_SIBLING_SECONDS)
+    return _is_advancing(service) and all(advancing for _, advancing in others)
+
+
+def _is_advancing(service: Service) -> bool:
+    return health.is_advancing(service.replica)
+
+
+def _exposition(service: Service) -> str:
+    """Where there are several processes, each sample says whose it is."""
+    own = (service.siblings.number, _measured(service))
+    families: dict[str, Metric] = {}
+    for number, measured in [own, *service.siblings.on_others(_measured, seconds=_SIBLING_SECONDS)]:
+        whose = {"process": str(number)} if service.settings.processes > 1 else {}
+        for family in measured:
+            joined = families.setdefault(family.name, Metric(family.name, family.documentation, family.type))
+            joined.samples += [sample._replace(labels=sample.labels | whose) for sample in family.samples]
+    return generate_latest(cast(Any, SimpleNamespace(collect=families.values))).decode()
+
+
+def _measured(service: Service) -> list[Metric]:
     health.measure(service.replica)
     if service.replica.ready:
         snapshot = service.replica.searcher().snapshot
@@ -59,7 +88,7 @@ async def scrape(request: Request) -> str:
         metrics.INDEX_DOCUMENTS.set(len(snapshot))
         metrics.REPLICA_LAG.set(service.replica.entries_behind)
         metrics.REPLICA_STALENESS.set(service.replica.staleness)
-    return prometheus_client.generate_latest().decode()
+    return list(REGISTRY.collect())
 
 
 def _replica_status(replica: Replica) -> ReplicaStatus:

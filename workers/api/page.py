@@ -7,10 +7,12 @@ from litestar.handlers import HTTPRouteHandler
 from litestar.params import FromQuery
 from litestar.response.base import ASGIResponse
 
+from nearkin.schema.conditions import Where
 from workers.api.collection_map import Found, Map, Sought
 from workers.api.guard import Access
 from workers.api.replies import Reply, build, result_of
 from workers.api.request import Body, Request
+from workers.api.service import Service
 from workers.api.titles import Titled
 
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
@@ -29,7 +31,7 @@ _HEADERS = {
 async def whole_map(request: Request) -> Reply[Map]:
     """A sample of the collection, with each document's place on a plane."""
     service = request.service
-    drawn = result_of(service.map_of(repr(request.where)).map, request.searcher())
+    drawn = result_of(service.siblings.on_first, _map, request.where)
     return Reply(await build(request, service.mapping, drawn))
 
 
@@ -37,7 +39,7 @@ async def whole_map(request: Request) -> Reply[Map]:
 async def find_on_map(request: Request, data: Body[Sought]) -> Reply[Found]:
     """The places of any documents, and of a text, on that plane."""
     service = request.service
-    found = result_of(service.map_of(repr(request.where)).find, request.searcher(), data)
+    found = result_of(service.siblings.on_first, _places, request.where, data)
     return Reply(await build(request, service.mapping, found))
 
 
@@ -46,6 +48,15 @@ async def find_by_title(request: Request, part: FromQuery[str]) -> list[Titled]:
     """Up to ten documents whose title or id has each word of `part` in it, the closest first."""
     service = request.service
     return await service.suggesting.run(service.titles.find, request.searcher().snapshot, part)
+
+
+def _map(service: Service, where: Where | None) -> Map:
+    """One process draws every map, as each would lay the same documents out in its own way."""
+    return service.map_of(repr(where)).map(service.searcher(where))
+
+
+def _places(service: Service, where: Where | None, sought: Sought) -> Found:
+    return service.map_of(repr(where)).find(service.searcher(where), sought)
 
 
 def static_routes() -> list[HTTPRouteHandler]:

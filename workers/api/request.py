@@ -48,9 +48,7 @@ class Request(litestar.Request[Any, Any, Any]):
         return self.app.state["service"]
 
     def searcher(self) -> Searcher:
-        """On the documents that the request's key may read."""
-        searcher = self.service.replica.searcher()
-        return searcher.within(self.where) if self.where else searcher
+        return self.service.searcher(self.where)
 
     async def json(self) -> Any:
         """As the handler's `data` is declared, unless it has a `decode` of its own."""

@@ -10,12 +10,15 @@ from typing import Any, Generic, TypeVar
 import anyio
 
 from indexer.replica.replica import Replica
+from indexer.search.searcher import Searcher
 from indexer.store.store import Store
+from nearkin.schema.conditions import Where
 from nearkin.schema.errors import Unavailable
 from nearkin.schema.messages import MAX_BODY_BYTES
 from nearkin.settings import Settings
 from workers.api.budget import QUEUE_SECONDS, Budget
 from workers.api.collection_map import CollectionMap
+from workers.api.siblings import Siblings
 from workers.api.titles import Titles
 from workers.ingest.writer import open_writer
 from workers.observability import metrics
@@ -74,18 +77,24 @@ class Probe(Generic[T]):
 class Service:
     """Starts loading the index at once. `close` flushes the writer and waits for the replica's threads."""
 
-    def __init__(self, settings: Settings, store: Store) -> None:
-        self.settings, self.store = settings, store
+    def __init__(self, settings: Settings, store: Store, siblings: Siblings | None = None) -> None:
+        self.settings, self.store, self.siblings = settings, store, siblings or Siblings()
         self.writer = open_writer(settings, store)
         self.map_of = lru_cache(_MAPS)(lambda scope: CollectionMap())  # a shared layout would tell of hidden documents
         self.searching, self._explaining, self.surveying, self.checking = Pool(4), Pool(8), Pool(1), Pool(1)
         self.writing, self.waiting, self.mapping = Pool(8), Pool(256), Pool(2)
         self.parsing, self._searching_in_bulk, self._explaining_in_bulk = Pool(2), Pool(_BULK_THREADS), Pool(2)
-        self.titles, self.suggesting = Titles(), Pool(1)
+        self.titles, self.suggesting, self.monitoring = Titles(), Pool(1), Pool(4)
         self.bodies, self.replies = Budget(_BUDGET_BYTES), Budget(_BUDGET_BYTES)
         self.status = Probe(lambda: status_of(settings, store), "Redis or Kafka" if settings.kafka else "Redis", 2)
         self.redis_info = Probe(store.redis.server_info, "Redis", 1)
         self.replica = Replica(store, _note_searchable).start()
+        self.siblings.answer_with(self)
+
+    def searcher(self, where: Where | None) -> Searcher:
+        """On the documents that a key with these conditions may read."""
+        searcher = self.replica.searcher()
+        return searcher.within(where) if where else searcher
 
     def pool_for(self, bulky: bool, reads_redis: bool) -> Pool:
         """A small query waits neither behind batches nor behind queries that wait for Redis."""
@@ -94,6 +103,7 @@ class Service:
         return self._explaining if reads_redis else self.searching
 
     def close(self) -> None:
+        self.siblings.close()
         try:
             self.writer.close()
         finally:

@@ -105,6 +105,18 @@ async def write_events(service: Service, sent: Sorted, wait: bool, seconds: floa
 
 async def searchable(service: Service, receipt: str, seconds: float) -> bool:
     deadline = time.monotonic() + seconds  # time spent waiting for a thread counts too
-    return await service.waiting.run(
-        lambda: wait_until_searchable(service.replica, service.settings, receipt, deadline - time.monotonic())
-    )
+
+    def everywhere() -> bool:
+        others = service.siblings.on_others(_shows_if_ready, receipt, deadline, seconds=seconds + 1)
+        return _shows(service, receipt, deadline) and all(shows for _, shows in others)
+
+    return await service.waiting.run(everywhere)
+
+
+def _shows(service: Service, receipt: str, deadline: float) -> bool:
+    return wait_until_searchable(service.replica, service.settings, receipt, deadline - time.monotonic())
+
+
+def _shows_if_ready(service: Service, receipt: str, deadline: float) -> bool:
+    """One that is not ready answers no query, and catches up with the store before it does."""
+    return not service.replica.ready or _shows(service, receipt, deadline)

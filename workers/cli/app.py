@@ -63,10 +63,10 @@ for command in (
     with_settings(models.rollback),
     with_settings(evaluate.evaluate, *FIELDS[:4], "encoding", *RECIPE),
     with_settings(check.check, *FIELDS[:3], "encoding", *(name for name in RECIPE if name != "layers")),
-    with_settings(roles.up, "host", "port", "metrics_port", "teacher"),
+    with_settings(roles.up, "host", "port", "processes", "metrics_port", "teacher"),
     with_settings(roles.ingest, "host", "metrics_port", *FIELDS, "envelope", "key_format"),
     with_settings(roles.trainer, "host", "metrics_port", *RECIPE, "topics"),
-    with_settings(roles.serve, "host", "port"),
+    with_settings(roles.serve, "host", "port", "processes"),
 ):
     app.command()(command)
 

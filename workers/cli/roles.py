@@ -2,19 +2,23 @@
 
 import os
 import signal
-import subprocess
 import sys
 import threading
-from contextlib import ExitStack
-from typing import Annotated
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-import msgspec
 import typer
+from msgspec.structs import replace
 
 from nearkin.schema.errors import BadInput, Unavailable
 from nearkin.settings import Settings
+from workers.cli import children
 from workers.cli.following import following_source
 from workers.observability import logs
+
+if TYPE_CHECKING:
+    from indexer.store.store import Store
 
 INGEST_METRICS_PORT, TRAINER_METRICS_PORT = 8401, 8402
 
@@ -65,15 +69,17 @@ def trainer(
             raise Unavailable("another trainer is at work")
 
 
-def serve(settings: Settings) -> None:
+def serve(
+    settings: Settings, place: Annotated[Path | None, typer.Option(hidden=True, help="Join a running server.")] = None
+) -> None:
     """Answer queries and take writes over HTTP."""
     logs.configure(settings, "serve")
+    if place:
+        children.when_orphaned(_terminate)
     from indexer.store.store import Store
-    from workers import api
-    from workers.observability import lag
 
-    with Store(settings) as store, following_source(settings, store, _terminate), lag.watching(settings, store):
-        api.serve(store.settings, store)
+    with Store(settings) as store:
+        _serve(settings, store, place)
 
 
 def up(settings: Settings) -> None:
@@ -88,37 +94,29 @@ def up(settings: Settings) -> None:
     from indexer.store import source
     from indexer.store.store import Store
     from nearkin.kafka import broker
-    from workers import api
-    from workers.observability import lag
 
-    with Store(settings) as store, ExitStack() as children:
+    with Store(settings) as store:
         if settings.kafka:
             source.record(store.redis, settings)
             broker.ensure_topic(source.agreed(store.redis, settings, source.NAMES), store.settings.events_topic)
-        children.enter_context(following_source(settings, store, _terminate))
-        children.enter_context(lag.watching(settings, store))
-        for role in ["trainer", *["ingest"] * bool(settings.kafka)]:
-            stopping = threading.Event()
-            reaper = threading.Thread(target=_keep_running, args=(role, settings, stopping))
-            reaper.start()
-            children.callback(reaper.join)
-            children.callback(stopping.set)
-        api.serve(store.settings, store)
+        # Each role has a process of its own, so that training never holds up a query.
+        roles = [(["trainer", "--tethered"], replace(settings, metrics_port=first and first + 1))]
+        with children.kept_running(roles + [(["ingest", "--tethered"], settings)] * bool(settings.kafka)):
+            _serve(settings, store)
 
 
-def _keep_running(role: str, settings: Settings, stopping: threading.Event) -> None:
-    """Each role has a process of its own, so that training never holds up a query."""
-    values = msgspec.structs.asdict(settings)
-    environment = os.environ | {f"NEARKIN_{name.upper()}": "" if v is None else str(v) for name, v in values.items()}
-    port = settings.metrics_port and settings.metrics_port + (role == "trainer")
-    environment |= {"NEARKIN_METRICS_PORT": "" if port is None else str(port), "NEARKIN_CONFIG": ""}
-    # -P: an application's own `workers` package in the current folder must not be taken for ours.
-    command = [sys.executable, "-P", "-m", "workers", role, "--tethered"]
-    while not stopping.is_set():
-        with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE) as child:
-            while not stopping.wait(0.2) and child.poll() is None:
-                pass
-        stopping.wait(2)
+def _serve(settings: Settings, store: "Store", place: Path | None = None) -> None:
+    from workers import api
+    from workers.observability import lag
+
+    def others(port: int, places: list[Path]) -> AbstractContextManager[None]:
+        return children.kept_running([(["serve", f"--place={each}"], replace(settings, port=port)) for each in places])
+
+    with following_source(settings, store, _terminate), lag.watching(settings, store):
+        if place:
+            api.join(store.settings, store, place)
+        else:
+            api.serve(store.settings, store, others)
 
 
 def _terminate() -> None:
@@ -133,12 +131,8 @@ def _stop_signal(tethered: bool) -> threading.Event:
         signal.signal(number, signal.SIG_DFL)
         stopping.set()
 
-    def stop_with_parent() -> None:
-        os.read(0, 1)
-        stopping.set()
-
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, stop)
     if tethered:
-        threading.Thread(target=stop_with_parent, daemon=True).start()
+        children.when_orphaned(stopping.set)
     return stopping
