@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 from rapidfuzz.distance import OSA
+from rapidfuzz.process import extract_iter
 
 from dbn.kernels.compiled import Array, brief, int64, popcount
 from dbn.text.hashing import FOLDS, HASH_SEED, code_points, fold, hash_end, hash_step
@@ -16,6 +17,7 @@ from indexer.index.columns import Column, Packed
 
 _REMEMBERED_WORDS = 1 << 17  # a word that comes again after about this many others is listed twice, which does no harm
 _HEAD = 4
+_READ_AT_ONCE = 100
 
 
 class Vocabulary:
@@ -58,17 +60,18 @@ class Vocabulary:
     def near(self, word: str, edits: int) -> Iterator[tuple[int, str]]:
         """With each one's distance. An edit adds, drops or changes a letter, or swaps two."""
         _, (letters,), (length,) = _outlines([word])
-        lengths, plain = self._lengths.values, fold(word)
-        for other in self._flagged(_may_be_near(self._letters.values, lengths, letters, length, edits)):
-            if (distance := OSA.distance(plain, fold(other), score_cutoff=edits)) <= edits:
-                yield distance, other
+        likely = _may_be_near(self._letters.values, self._lengths.values, letters, length, edits)
+        found = extract_iter(word, self._flagged(likely), scorer=OSA.distance, processor=fold, score_cutoff=edits)
+        return ((int(distance), other) for other, distance, _ in found)
 
     def _extend_outlines(self, outlines: Sequence[Array]) -> None:
         for column, values in zip((self._heads, self._letters, self._lengths), outlines, strict=True):
             column.extend(values)
 
     def _flagged(self, flags: Array) -> Iterator[str]:
-        return (self._words[number].decode() for number in map(int, np.flatnonzero(flags)))
+        numbers = np.flatnonzero(flags)
+        for start in range(0, len(numbers), _READ_AT_ONCE):
+            yield from map(bytearray.decode, self._words.take(numbers[start : start + _READ_AT_ONCE].tolist()))
 
 
 def _lines(words: Sequence[str]) -> Array:
@@ -95,11 +98,20 @@ def _not_met_lately(characters: Array, count: int, lately: Array) -> Array:
 
 @brief
 def _may_be_near(letters: Array, lengths: Array, own_letters: int, own_length: int, edits: int) -> Array:
-    """An edit brings at most one new letter and takes at most one away. `letters` is no shorter than `lengths`."""
-    likely, own = np.empty(len(lengths), np.bool_), np.uint32(own_letters)
+    """An edit brings at most one new letter and takes at most one away, and only one of these if it changes the length.
+
+    `letters` is no shorter than `lengths`.
+    """
+    likely, own, most = np.empty(len(lengths), np.bool_), np.uint32(own_letters), np.int32(edits)
     for at in range(len(lengths)):
-        likely[at] = abs(np.int32(lengths[at]) - np.int32(own_length)) <= edits
-        likely[at] &= max(popcount(np.uint32(letters[at] & ~own)), popcount(np.uint32(own & ~letters[at]))) <= edits
+        longer = np.int32(np.int32(lengths[at]) - np.int32(own_length))
+        brought, taken = (
+            np.int32(popcount(np.uint32(letters[at] & ~own))),
+            np.int32(popcount(np.uint32(own & ~letters[at]))),
+        )
+        likely[at] = (
+            max(np.int32(brought - min(longer, np.int32(0))), np.int32(taken + max(longer, np.int32(0)))) <= most
+        )
     return likely
 
 

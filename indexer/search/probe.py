@@ -34,10 +34,13 @@ class TextProbe(Probe):
         super().__init__(rows, row)
         self._bags, self._stemmed = bags, stemmed
 
-    def stems(self, places: Array) -> tuple[Array, list[str]]:
-        """The hashes of the stems at these places, and the first word that has each."""
-        entries = self._stemmed.indptr[self.row] + places
-        return self._stemmed.keys[entries], self._bags.spell(self._stemmed.first[entries])
+    def stems(self, places: Array) -> Array:
+        """The hashes of the stems at these places."""
+        return self._stemmed.keys[self._stemmed.indptr[self.row] + places]
+
+    def words(self, places: Array) -> list[str]:
+        """The first word that has each of those."""
+        return self._bags.spell(self._stemmed.first[self._stemmed.indptr[self.row] + places])
 
 
 def probes_of(snapshot: Snapshot, texts: Sequence[str] | Bags) -> list[TextProbe]:

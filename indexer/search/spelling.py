@@ -4,7 +4,7 @@ It goes by the documents that the query may be answered with, so it tells nothin
 """
 
 import re
-from itertools import compress, islice
+from itertools import islice
 from unicodedata import normalize
 
 import numpy as np
@@ -31,14 +31,13 @@ def corrected(
     """The text with its corrections, and what they were. `probe` is the text's."""
     keys = keys_of(probe.rows.terms, probe.row)[: probe.size]
     (unused,) = (_uses(keys, snapshot.postings.directory, scope.with_leaders, 1) == 0).nonzero()
+    if len(unused) and (meaning := snapshot.ranking.meaning):  # a word that has one is real, and is matched by that
+        unused = unused[~meaning.knows(probe.stems(unused))]
     if len(text) > _LONGEST_TEXT or not len(unused):
         return text, {}
-    stems, words = probe.stems(unused)
-    # A word that has a meaning is a real one, and is matched by that.
-    meaning = snapshot.ranking.meaning
-    lacking = set(map(_folded, compress(words, ~meaning.knows(stems)) if meaning else words))
+    lacking = set(map(_folded, probe.words(unused)))
     typed = (match[0] for match in _WORD.finditer(text) if not (typing and match.end() == len(text)))
-    wrong = [word for word in dict.fromkeys(typed) if _is_plain(word) and _folded(word) in lacking][:_MOST_CORRECTED]
+    wrong = [word for word in dict.fromkeys(typed) if _folded(word) in lacking and _is_plain(word)][:_MOST_CORRECTED]
     changes = {word: right for word in wrong if (right := _nearest(snapshot, scope, word.lower()))}
     return _WORD.sub(lambda match: changes.get(match[0], match[0]), text), changes
 
