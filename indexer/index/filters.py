@@ -175,7 +175,7 @@ class LateFilters(Filters):
 
 def _bounds(condition: Condition) -> list[tuple[Kind, complex]]:
     key, test, (wanted,) = condition
-    if (number := as_number(wanted)) is not None:
+    if (number := as_number(wanted)) is not None and number == number:  # NaN is none
         return [(Kind.NUMBER, exactly(number).real), (Kind.HUGE_NUMBER, exactly(number))]
     if (date := as_date(wanted)) is not None:
         return [(Kind.DATE, date + _LAST_MOMENT_OF_DAY * (test in ("gt", "lte") and bool(DATE.fullmatch(str(wanted)))))]

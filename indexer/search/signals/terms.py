@@ -32,7 +32,7 @@ _MORE_FOR_SHORT, _MOST_FOR_A_FILTER = 4, 6
 _SLIGHT = 50
 _LARGEST_EFFORT_AT = 4_000_000
 _FOR_HAVING_IT = 96  # beside an impact of up to 255: a short probe wants all its terms, more than any one strongly
-_CACHE_LINE, _PREFETCHED_TERMS = 64, 192
+_CACHE_LINE, _PREFETCHED_TERMS, _ENTRIES_AHEAD = 64, 192, 256
 
 
 def candidates(snapshot: Snapshot, probe: Probe, scope: Scope, width: int, found: int) -> Array:
@@ -42,7 +42,7 @@ def candidates(snapshot: Snapshot, probe: Probe, scope: Scope, width: int, found
     budget = max(width * _ENTRIES_PER_CANDIDATE, rows // 5)
     budget *= _MORE_FOR_SHORT if short else min(_MOST_FOR_A_FILTER, len(snapshot.alive) // max(scope.size, 1))
     asked, directory = min(max(_FEWEST_ASKED, probe.size // 3), _MOST_ASKED), snapshot.postings.directory
-    sought = probe.rows.terms, probe.row, asked, budget, _FOR_HAVING_IT * short
+    sought = probe.rows.terms, probe.row, asked, budget, short
     return _best(*sought, directory, snapshot.rows.ties, scope.with_leaders, width)
 
 
@@ -56,7 +56,7 @@ def _best(
     probe: int,
     asked: int,
     budget: int,
-    bonus: int,
+    is_short: bool,
     directory: Array,
     ties: Array,
     allowed: Array,
@@ -67,7 +67,7 @@ def _best(
     Each product is scaled down so that a sum fits 16 bits, and `sums` has a place for each row of a segment.
     """
     keys, weights = keys_of(probes, probe), probes.weights[probes.indptr[probe] : probes.indptr[probe + 1]]
-    chosen = _affordable(keys, weights, asked, budget, bonus > 0, directory)
+    chosen, bonus = _affordable(keys, weights, asked, budget, is_short, directory), _FOR_HAVING_IT * is_short
     scale = ((0xFFFF - _MOST_ASKED) << 16) / max(1, weights[chosen].sum()) / (255 + bonus)
     heap, sums = new_heap(width), np.empty(min(len(allowed), SEGMENT_ROWS) + SPARE_SCORES, np.uint16)
     for segment in directory:
@@ -85,8 +85,9 @@ def _best(
 
 @allocation_free
 def _add_list(sums: Array, rows: Array, impacts: Array, weight: np.uint64, least: np.uint64) -> None:
+    """`sums` has a place for each of the `rows`, which are as many as the `impacts`."""
     for start in range(0, len(rows), _CACHE_LINE):
-        _prefetch_entries(rows, impacts, start + 256)
+        _prefetch_entries(rows, impacts, start + _ENTRIES_AHEAD)
         for i in range(np.uint64(start), np.uint64(min(start + _CACHE_LINE, len(rows)))):
             sums[rows[i]] += np.uint16(weight * impacts[i] + least >> np.uint64(16))
 

@@ -5,6 +5,7 @@ import pytest
 from indexer.index.filters import Filters
 from indexer.index.meta import MetaBatch
 from nearkin.schema.conditions import parse
+from nearkin.schema.errors import BadInput
 
 
 def passing(metas, where):
@@ -54,3 +55,8 @@ def test_ranges_are_exact_past_the_precision_of_floats(spell):
     metas = [{"ns": spell(2**62 + step)} for step in range(4)] + [{"ns": float(2**62)}, {"ns": 5}]
     assert passing(metas, [f"ns>{2**62 + 1}"]) == [2, 3]
     assert passing(metas, {"ns": {"lte": 2**62}}) == [0, 4, 5]
+
+
+def test_a_range_from_nan_is_refused():
+    with pytest.raises(BadInput, match="needs a number or a date"):
+        passing([{"n": 2**70}], {"n": {"gt": float("nan")}})
