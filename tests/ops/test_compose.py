@@ -39,7 +39,7 @@ def test_each_setting_in_the_example_is_valid_and_reaches_a_role():
     Settings.load(**{name.removeprefix("NEARKIN_").lower(): value for name, value in examples.items()})
     roles = {name: service["environment"] for name, service in services(**examples).items() if "build" in service}
     assert examples.items() <= roles["serve"].items()
-    del examples["NEARKIN_CORS_ORIGINS"]
+    del examples["NEARKIN_CORS_ORIGINS"], examples["NEARKIN_PROCESSES"]
     assert examples.items() <= roles["ingest"].items() & roles["trainer"].items()
 
 
