@@ -10,7 +10,7 @@ import numpy as np
 
 from dbn.kernels.compiled import Array
 from dbn.text.bags import MAX_COUNT, Bags, Terms
-from dbn.text.hashing import code_points, offsets_of
+from dbn.text.hashing import JOINT, code_points, offsets_of
 from dbn.text.noise import cleaned
 from dbn.text.normalization import TABLE, normalized
 from dbn.text.scan import noise_in
@@ -156,10 +156,13 @@ def _pieces(text: str) -> Iterator[str]:
 
 def _counted(bag: Bags) -> Counter[str]:
     counts = bag.terms.counts
-    return Counter(dict(zip(bag.spell(np.ones(len(counts), np.bool_)), counts.tolist(), strict=True)))
+    return Counter(dict(zip(bag.spell(np.ones(len(counts), np.bool_), chr(JOINT)), counts.tolist(), strict=True)))
 
 
-def _capped(tally: Counter[str], in_title: int) -> Bags:
+def _capped(spellings: Counter[str], in_title: int) -> Bags:
+    tally, first = Counter[str](), dict[str, str]()
+    for word, count in spellings.items():
+        tally[first.setdefault(word.replace(chr(JOINT), ""), word)] += count
     counts = np.fromiter(tally.values(), np.int64).clip(max=MAX_COUNT).astype(np.uint32)
     fits = fitting(np.fromiter(map(len, tally), np.int64), counts, in_title, MAX_BAG_CHARACTERS)
     titled = np.arange(len(tally)) < in_title

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbn.kernels.compiled import Array, kernel
-from dbn.text.hashing import code_points, hash_words, offsets_of, scramble
+from dbn.text.hashing import JOINT, code_points, hash_words, offsets_of, scramble
 from dbn.text.packing import MAX_COUNT, READ_AHEAD, READ_AT_ONCE, most_bytes, pack, spell, unpack
 
 __all__ = ["MAX_COUNT", "Bags", "Terms", "code_points", "hash_words", "offsets_of"]
@@ -65,7 +65,7 @@ class Bags:
         """With a new count for each entry of `terms`. Zero drops the entry."""
         kept = counts > 0
         indptr = np.append(0, kept.cumsum())[self.terms.indptr]
-        return self.from_words(self.spell(kept), counts[kept], self.terms.titled[kept], indptr)
+        return self.from_words(self.spell(kept, chr(JOINT)), counts[kept], self.terms.titled[kept], indptr)
 
     @cached_property
     def terms(self) -> Terms:
@@ -85,10 +85,10 @@ class Bags:
         bag = self.take([row])
         return bag.spell(np.ones(len(bag.terms.hashes), np.bool_))
 
-    def spell(self, wanted: Array) -> list[str]:
+    def spell(self, wanted: Array, joint: str = "") -> list[str]:
         """The text of some entries of `terms`, given a flag for each or their distinct numbers."""
         spelling = spell(np.frombuffer(self._data, np.uint8), self._unpacked[-1][wanted])
-        return str(spelling.data, "utf-32-le").split(" ")[:-1]
+        return str(spelling.data, "utf-32-le").replace(chr(JOINT), joint).split(" ")[:-1]
 
     @cached_property
     def _unpacked(self) -> tuple[Array, Array, Array, Array, Array, Array]:

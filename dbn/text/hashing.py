@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from dbn.kernels.compiled import Array, inlined, int64, kernel
 
 HASH_SEED, HASH_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
+# Where a compound had a hyphen. No hash reads it, so e-mail is email, but it can be shown as it was written.
+JOINT = 0x7F
 # What takes back a number of hash steps on zeros. Hashing a fixed length and undoing the excess needs no branch.
 UNDO_STEPS = np.array([pow(int(HASH_PRIME), -steps, 1 << 64) for steps in range(17)], np.uint64)
 
@@ -77,10 +79,15 @@ def hash_folded(characters: Array, start: int, end: int) -> np.uint32:
 def folded_step(state: np.uint64, character: int) -> np.uint64:
     plain = int64(FOLDS[np.uint64(min(character, len(FOLDS) - 1))]) - 1
     if plain < 0:
-        return hash_step(state, character)
+        return exact_step(state, character)
     while plain:
         state, plain = hash_step(state, plain & 0xFFFF), plain >> 16
     return state
+
+
+@inlined
+def exact_step(state: np.uint64, character: int) -> np.uint64:
+    return state if character == JOINT else hash_step(state, character)
 
 
 @inlined

@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 
 from dbn.kernels.compiled import Array, allocation_free, inlined, int64, kernel, leading_zeros, trailing_zeros
 from dbn.kernels.simd import load
-from dbn.text.hashing import HASH_SEED, UNDO_STEPS, folded_step, hash_end, hash_step
+from dbn.text.hashing import HASH_SEED, UNDO_STEPS, exact_step, folded_step, hash_end, hash_step
 from dbn.text.steps import ends_of, step
 
 MAX_COUNT = 0xFFFF
@@ -150,7 +150,7 @@ def unpack(data: Array, offsets: Array) -> tuple[Array, Array, Array, Array, Arr
                 state, folded, found = HASH_SEED, HASH_SEED, found + 1
             else:
                 character, block = _character(symbol, payload, block)
-                state, folded = hash_step(state, character), folded_step(folded, character)
+                state, folded = exact_step(state, character), folded_step(folded, character)
         for term in range(found - indptr[row]):
             titled[np.uint64(indptr[row] + term)] = term < in_title
         indptr[row + 1] = found

@@ -28,7 +28,7 @@ from dbn.text.characters import (
     UNSPACED,
     UPPER,
 )
-from dbn.text.hashing import FOLDS
+from dbn.text.hashing import FOLDS, JOINT
 from dbn.text.normalization import KIND_SHIFT
 from dbn.text.steps import ends_of, span_of, step
 
@@ -85,7 +85,7 @@ def _compound(
     dotted = text[np.uint64(at)] == _DOT
     spelling[np.uint64(spelt)] = _DOT
     at, spelt = at + dotted, spelt + dotted
-    whole, parts, pair_end, after_apostrophe = spelt, 0, 0, False
+    whole, parts, joints, pair_end, after_apostrophe = spelt, 0, 0, 0, False
     while True:
         start = spelt
         at, spelt, count, last = _word(text, at, table, spelling, spelt, spans, count)
@@ -103,7 +103,7 @@ def _compound(
         if dotted:
             count, dotted = _add(spans, count, start - 1, spelt), False
         parts += 1
-        if parts == 2 and (start - whole <= _LONGEST_PREFIX or last == DIGIT):
+        if parts == 2 and (start - whole - joints <= _LONGEST_PREFIX or last == DIGIT):
             pair_end = spelt
         if not following:
             break
@@ -111,6 +111,9 @@ def _compound(
         if spelt_out or (last == DIGIT and _kind(text, following, table) == DIGIT):
             spelling[spelt] = text[at] if spelt_out else _DASH
             spelt += 1
+        elif joiner == HYPHEN and following == at + 1:  # one at a line's end may only have broken a word
+            spelling[spelt] = JOINT
+            spelt, joints = spelt + 1, joints + 1
         at, after_apostrophe = following, apostrophe
     if parts > 2 and pair_end:  # Wi-Fi-enabled, COVID-19-related
         count = _add(spans, count, whole, pair_end)

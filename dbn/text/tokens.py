@@ -11,7 +11,7 @@ import numpy as np
 from dbn.kernels.compiled import Array, allocation_free, inlined, int64, kernel, popcount, trailing_zeros
 from dbn.kernels.simd import as_word, at_least, load, store
 from dbn.text.characters import CAPITALS, DIGITS, LETTERS, within
-from dbn.text.hashing import HASH_SEED, UNDO_STEPS, hash_end, hash_step
+from dbn.text.hashing import HASH_SEED, JOINT, UNDO_STEPS, exact_step, hash_end, hash_step
 from dbn.text.rules import LOOK_AHEAD, TOKENS_PER_CHARACTER, apply_rules
 from dbn.text.steps import ends_of, span_of, step
 
@@ -208,6 +208,8 @@ def _add_parts(
         tokens.spans[np.uint64(count)] = span_of(part, end)
         store(tokens.spelling, spelt, load(tokens.spelling, part, _LONGEST_PLAIN))
         part, spelt, count, plain = end + 1, spelt + end - part, count + 1, plain + 1
+        tokens.spelling[np.uint64(spelt)] = JOINT
+        spelt += joins != 0 and tokens.text[np.uint64(end)] == _DASH
     return count, plain, spelt
 
 
@@ -216,7 +218,7 @@ def _hash_spans(spelling: Array, spans: Array, hashes: Array, first: int, last: 
     for token in range(np.uint64(first), np.uint64(last)):
         state, (start, end) = HASH_SEED, ends_of(spans[token])
         for at in range(start, end):
-            state = hash_step(state, spelling[np.uint64(at)])
+            state = exact_step(state, spelling[np.uint64(at)])
         hashes[token] = hash_end(state)
 
 

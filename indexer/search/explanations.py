@@ -39,7 +39,7 @@ def explain(hits: list[Hit], ids: list[str], texts: list[str], store: Store, ran
                 np.zeros(len(bags.terms.hashes), np.bool_),
             )
             wanted[entries] = True
-            words = dict(zip(entries, bags.spell(wanted), strict=True))
+            words = dict(zip(entries, bags.spell(wanted, "-"), strict=True))
             for hit, own in zip(some, chosen, strict=True):
                 hit.why, hit.by_meaning = [words[entry] for entry in own], not own
 

@@ -56,6 +56,12 @@ def test_neighbours_share_the_topic(large, by):
     assert 0 < scores[-1] <= scores[0] <= 1
 
 
+def test_why_shows_a_compound_as_the_result_wrote_it(store):
+    put(store, [*planted(30), {"id": "a", "text": "A low-pass filter"}, {"id": "b", "text": "A lowpass filter"}])
+    hits = ask(Follower.load(store, None), text="lowpass", why=True, collapse=False).related
+    assert {hit.id: hit.why for hit in hits} == {"a": ["low-pass"], "b": ["lowpass"]}
+
+
 def test_a_rare_word_finds_its_document_and_says_why(large):
     (hit,) = ask(large, text="own0x99x1 common3", k=1, why=True).related
     assert (hit.id, hit.title, hit.why[0]) == ("d99", "Document 99", "own0x99x1")
