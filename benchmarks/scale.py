@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 
 from benchmarks import corpora
-from benchmarks.bench import RUNS, Bench, figure, load, show, spread
+from benchmarks.bench import RUNS, Bench, event_of, figure, load, show, spread
 from benchmarks.corpora import Doc
 from benchmarks.ingest import breakdown, bulk_load, drain
 from benchmarks.queries import beside_opensearch, by_id, measure
@@ -40,7 +40,7 @@ def _through_kafka(bench: Bench, documents, size: int, cut: list[tuple[str, str]
         with Role("serve", settings) as replica:
             served, client = psutil.Process(replica.wait_ready().process.pid), redis.client()
             empty = served.memory_info().rss, client.info()["used_memory"]
-            spent = drain(settings, worker.wait_ready(), replica, redis, documents(), size)
+            spent = drain(settings, worker.wait_ready(), replica, redis, map(event_of, documents()))
             show("ingest, microseconds a document", f"{spent.sum() / size * 1e6:.1f}: {breakdown(spent / size)}")
             in_redis, in_replica = client.info()["used_memory"] - empty[1], served.memory_info().rss - empty[0]
             show("bytes a document", f"Redis {in_redis / size:,.0f}, replica {in_replica / size:,.0f}")

@@ -2,10 +2,13 @@
 
 import contextlib
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
+from dbn.kernels.compiled import Array
 from dbn.model.ranking import Ranking
+from dbn.model.stemmed import Stemmed
 from dbn.text.analyzer import analyze
 from dbn.text.bags import Bags
 from indexer.store.store import Store
@@ -21,44 +24,39 @@ _FAINTEST_BESIDE_THE_FIRST, _FAINTEST_TOGETHER = 1 / 50, 0.002
 def explain(hits: list[Hit], ids: list[str], texts: list[str], store: Store, ranking: Ranking) -> None:
     """Fill in `why`, for a query by those ids or texts. While Redis is down the answer still comes, without it."""
     with contextlib.suppress(Unavailable):
-        asked = {
-            key: weight
-            for row in _weighed(ranking, _stored(store, ids) if ids else analyze(texts))
-            for key, weight, _ in row
-        }
+        asked, weights = _weighed(ranking, _stored(store, ids) if ids else analyze(texts))
+        # A last key above all others ends each search.
+        keys, places = np.unique(np.append(asked.keys, 1 << 32), return_index=True)
+        weights = np.append(weights, 0)[places]
         for first in range(0, len(hits), _RECORDS_AT_ONCE):
             some = hits[first : first + _RECORDS_AT_ONCE]
-            bags = _stored(store, [hit.id for hit in some])
-            rows = [
-                [(weight * asked[key], entry) for key, weight, entry in row if key in asked]
-                for row in _weighed(ranking, bags)
-            ]
-            chosen = [_strongest(shared) for shared in rows]
-            entries, wanted = (
-                sorted({entry for row in chosen for entry in row}),
-                np.zeros(len(bags.terms.hashes), np.bool_),
-            )
-            wanted[entries] = True
-            words = dict(zip(entries, bags.spell(wanted, "-"), strict=True))
-            for hit, own in zip(some, chosen, strict=True):
-                hit.why, hit.by_meaning = [words[entry] for entry in own], not own
+            stemmed, own = _weighed(ranking, bags := _stored(store, [hit.id for hit in some]))
+            found = keys.searchsorted(stemmed.keys)
+            strengths = own * weights[found] * (keys[found] == stemmed.keys)
+            chosen = [_strongest(strengths[row], stemmed.first[row]) for row in _rows(stemmed)]
+            words = iter(bags.spell(np.array([entry for row in chosen for entry in row], np.int64), "-"))
+            for hit, row in zip(some, chosen, strict=True):
+                hit.why, hit.by_meaning = list(islice(words, len(row))), not row
 
 
-def _strongest(shared: list[tuple[float, int]]) -> list[int]:
-    if sum(strength for strength, _ in shared) < _FAINTEST_TOGETHER:
+def _strongest(strengths: Array, entries: Array) -> list[int]:
+    if strengths.sum() < _FAINTEST_TOGETHER:
         return []
-    shared.sort(key=lambda pair: -pair[0])
-    entries = (entry for strength, entry in shared if strength >= shared[0][0] * _FAINTEST_BESIDE_THE_FIRST)
-    return list(dict.fromkeys(entries))[:_SHARED_WORDS]
+    (strong,) = (strengths >= strengths.max() * _FAINTEST_BESIDE_THE_FIRST).nonzero()
+    return list(dict.fromkeys(entries[strong[np.argsort(-strengths[strong], kind="stable")]].tolist()))[:_SHARED_WORDS]
 
 
-def _weighed(ranking: Ranking, bags: Bags) -> Iterator[Iterator[tuple[int, float, int]]]:
-    """For each bag its keys, each with its part of a unit vector and the entry of `bags.terms` that spells it."""
+def _weighed(ranking: Ranking, bags: Bags) -> tuple[Stemmed, Array]:
+    """With each key's part of its bag's unit vector."""
     stemmed = ranking.weigh(bags)
     weights = stemmed.values()
-    for own in map(slice, stemmed.indptr, stemmed.indptr[1:]):
-        unit = weights[own] / np.linalg.norm(weights[own])
-        yield zip(stemmed.keys[own].tolist(), unit.tolist(), stemmed.first[own].tolist(), strict=True)
+    for row in _rows(stemmed):
+        weights[row] /= np.linalg.norm(weights[row])
+    return stemmed, weights
+
+
+def _rows(stemmed: Stemmed) -> Iterator[slice]:
+    return map(slice, stemmed.indptr, stemmed.indptr[1:])
 
 
 def _stored(store: Store, ids: list[str]) -> Bags:
