@@ -147,7 +147,7 @@ class IndexWriter:
             rows=self._rows,
             postings=self._postings,
             crowds=self._crowds.view(),
-            graph=GraphView(graph, graph.reached, graph.changes) if graph else None,
+            graph=GraphView(graph, graph.reached) if graph else None,
             picks=self._picks.view(),
             vocabulary=self._vocabulary,
             filters=self._filters,
@@ -164,5 +164,3 @@ class IndexWriter:
             self._alive, self._alive_is_published = self._alive.copy(), False
         self._alive[rows] = False
         self._live -= len(rows)
-        if self._graph:
-            self._graph.remove(rows[self._crowds.leaders[rows] == ALONE].tolist())

@@ -22,12 +22,12 @@ def candidates(snapshot: Snapshot, probe: Probe, scope: Scope, width: int, found
     if found >= width or not probe.has_codes:
         return NO_ROWS
     graph, rows, own = snapshot.graph, snapshot.rows, probe.rows.vectors[:, probe.row].copy()
-    linked = graph.nearest(own, width) if graph and not scope.filtered else None
+    linked = graph.nearest(own, width, scope.distinct) if graph and not scope.filtered else None
     if graph and linked is not None and _is_lost(rows, scope.distinct[: min(graph.reached, _CHECKED)], own, linked):
         linked = None
     start = graph.reached if graph and linked is not None else 0
     scanned = nearest_vectors(rows.vectors, rows.has_codes, rows.ties, scope.distinct, start, own, width)
-    return scanned if linked is None else np.concatenate((linked[scope.distinct[linked]], scanned))
+    return scanned if linked is None else np.concatenate((linked, scanned))
 
 
 def _is_lost(rows: Rows, sample: Array, query: Array, linked: Array) -> bool:
