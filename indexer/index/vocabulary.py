@@ -105,13 +105,9 @@ def _may_be_near(letters: Array, lengths: Array, own_letters: int, own_length: i
     likely, own, most = np.empty(len(lengths), np.bool_), np.uint32(own_letters), np.int32(edits)
     for at in range(len(lengths)):
         longer = np.int32(np.int32(lengths[at]) - np.int32(own_length))
-        brought, taken = (
-            np.int32(popcount(np.uint32(letters[at] & ~own))),
-            np.int32(popcount(np.uint32(own & ~letters[at]))),
-        )
-        likely[at] = (
-            max(np.int32(brought - min(longer, np.int32(0))), np.int32(taken + max(longer, np.int32(0)))) <= most
-        )
+        brought = np.int32(popcount(np.uint32(letters[at] & ~own)) - min(longer, np.int32(0)))
+        taken = np.int32(popcount(np.uint32(own & ~letters[at])) + max(longer, np.int32(0)))
+        likely[at] = max(brought, taken) <= most
     return likely
 
 
