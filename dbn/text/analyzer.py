@@ -160,9 +160,10 @@ def _counted(bag: Bags) -> Counter[str]:
 
 
 def _capped(spellings: Counter[str], in_title: int) -> Bags:
-    tally, first = Counter[str](), dict[str, str]()
+    tally, first, joint = dict[str, int](), dict[str, str](), chr(JOINT)
     for word, count in spellings.items():
-        tally[first.setdefault(word.replace(chr(JOINT), ""), word)] += count
+        kept = first.setdefault(word.replace(joint, ""), word)
+        tally[kept] = tally.get(kept, 0) + count
     counts = np.fromiter(tally.values(), np.int64).clip(max=MAX_COUNT).astype(np.uint32)
     fits = fitting(np.fromiter(map(len, tally), np.int64), counts, in_title, MAX_BAG_CHARACTERS)
     titled = np.arange(len(tally)) < in_title
