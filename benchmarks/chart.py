@@ -41,15 +41,21 @@ def _costs(bench: Bench) -> dict[str, float]:
     quick, tuned = (_timed(lambda how=how: [index.related(row, 10, how) for row in rows])[1] for how in (False, True))
     with threadpool_limits(1):
         encoding = _timed(MiniLm().encode, [texts[row] for row in rows[::10]])[1] * 10 * count / SAMPLE
-    with bench.opensearch() as peer:
-        loading = bulk_load(peer, documents)
-        rate, _ = queries.measure(peer.url, peer.pid, [doc["id"] for doc in documents], queries.like(True), SAMPLE // 5)
     return costs | {
         judged.TANTIVY: indexing + tuned * count / SAMPLE,
-        judged.OPENSEARCH: loading + count / np.median(rate),
+        judged.OPENSEARCH: _opensearch(bench),
         "MiniLM": encoding,
         judged.HYBRID: encoding + indexing + quick * count / SAMPLE,
     }
+
+
+def _opensearch(bench: Bench) -> float:
+    ids = [doc["id"] for doc in bench.abstracts]
+    with bench.opensearch() as peer:
+        loading = bulk_load(peer, bench.abstracts)
+        for _ in range(2):  # the first is for its compiler
+            rate, _ = queries.measure(peer.url, peer.pid, ids, queries.like(True), SAMPLE // 2)
+    return float(loading + len(ids) / np.median(rate))
 
 
 def _nearkin(documents: list[Doc], teacher: str) -> float:
