@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import signal
 import socket
 import sys
@@ -59,7 +60,8 @@ def join(settings: Settings, store: Store, place: Path) -> None:
         while not (_is_ready(service) and siblings.on_first(_is_ready)):
             time.sleep(0.1)
         with _listener(settings, is_first=False) as listener:
-            _run(server_of(service, _guard(settings)), listener, f"process {siblings.number} takes connections too")
+            news = f"process {siblings.number} (pid {os.getpid()}) takes connections too"
+            _run(server_of(service, _guard(settings)), listener, news)
 
 
 def _is_ready(service: Service) -> bool:

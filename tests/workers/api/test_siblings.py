@@ -35,9 +35,8 @@ def joined(server, times):
     wait_until(lambda: server.log.count("takes connections too") == times, "the second process", 120)
 
 
-def children(server):
-    lists = Path(f"/proc/{server.process.pid}/task").glob("*/children")
-    return [int(pid) for each in lists for pid in each.read_text().split()]
+def second_pid(server):
+    return int(re.findall(r"pid (\d+)", server.log)[-1])
 
 
 def test_both_answer_alike_and_a_scrape_has_the_counts_of_each(pair):
@@ -58,7 +57,7 @@ def test_a_write_that_was_waited_for_shows_on_every_connection(pair):
 
 
 def test_a_frozen_process_fails_the_wait_and_the_health_check(pair):
-    (child,) = children(pair)
+    child = second_pid(pair)
     os.kill(child, signal.SIGSTOP)
     try:
         with httpx.Client(base_url=pair.url, trust_env=False) as first:
@@ -90,13 +89,13 @@ def test_another_server_cannot_share_the_port(pair, settings):
 
 
 def test_a_process_that_dies_is_replaced_and_none_outlives_the_first(pair):
-    (child,) = children(pair)
+    child = second_pid(pair)
     os.kill(child, signal.SIGKILL)
-    wait_until(lambda: child not in children(pair))
+    wait_until(lambda: not Path(f"/proc/{child}").exists())
     assert all(pair.http.get("/related?id=d1").is_success for _ in range(TRIES))
     assert pair.http.delete("/documents/d3?wait=true").json()["searchable"]
     joined(pair, 2)
     assert all(pair.http.get("/documents/d3").status_code == 404 for _ in range(TRIES))
-    (child,) = children(pair)
+    child = second_pid(pair)
     assert pair.stop() == 0 and not Path(f"/proc/{child}").exists()
     assert "Traceback" not in pair.log
