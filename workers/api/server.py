@@ -8,11 +8,10 @@ import socket
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, closing
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Any
 
 import uvicorn
 
@@ -41,8 +40,8 @@ log = logging.getLogger(__name__)
 
 def serve(settings: Settings, store: Store, others: Others) -> None:
     """Block until SIGTERM or Ctrl-C. Requests under way then get a few seconds to finish."""
-    guard = _guard(settings)
-    with _listener(settings, is_first=True) as listener, ExitStack() as cleanup:
+    listener, guard = _listen(settings, is_first=True)
+    with listener, ExitStack() as cleanup:
         port, places = listener.getsockname()[1], []
         if settings.processes > 1:
             folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="nearkin-serve-"))
@@ -59,38 +58,30 @@ def join(settings: Settings, store: Store, place: Path) -> None:
     with closing(Service(settings, store, siblings)) as service:
         while not (_is_ready(service) and siblings.on_first(_is_ready)):
             time.sleep(0.1)
-        with _listener(settings, is_first=False) as listener:
+        listener, guard = _listen(settings, is_first=False)
+        with listener:
             news = f"process {siblings.number} (pid {os.getpid()}) takes connections too"
-            _run(server_of(service, _guard(settings)), listener, news)
+            _run(server_of(service, guard), listener, news)
 
 
 def _is_ready(service: Service) -> bool:
     return service.replica.ready
 
 
-def _guard(settings: Settings) -> Guard:
-    with _address(settings) as (_, address):
-        return Guard(settings, on_loopback=ip_address(address[0]).is_loopback)
-
-
-def _listener(settings: Settings, is_first: bool) -> socket.socket:
-    with _address(settings) as (family, address):
+def _listen(settings: Settings, is_first: bool) -> tuple[socket.socket, Guard]:
+    """The guard judges the very address that is bound, and before it is."""
+    try:
+        family, *_, address = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)[0]
+        guard = Guard(settings, on_loopback=ip_address(address[0]).is_loopback)
         if (is_shared := settings.processes > 1) and is_first:  # or it would share the port of another server
             socket.create_server(address, family=family).close()
         listener = socket.create_server(address, family=family, backlog=2048, reuse_port=is_shared)
-    # Or the kernel would take megabytes of a reply at a time, and a slow reader would look like a stalled one.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
-    return listener
-
-
-@contextmanager
-def _address(settings: Settings) -> Iterator[tuple[socket.AddressFamily, Any]]:
-    try:
-        family, *_, address = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)[0]
-        yield family, address
+        # Or the kernel would take megabytes of a reply at a time, and a slow reader would look like a stalled one.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
     except (OSError, UnicodeError) as error:
         cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise Unavailable(f"cannot listen on {settings.host}:{settings.port}: {cause}") from None
+    return listener, guard
 
 
 def _run(server: uvicorn.Server, listener: socket.socket, news: str) -> None:
